@@ -1,0 +1,20 @@
+// The CPU kernels, as their callers see them. Each has finished when it returns.
+#pragma once
+
+#include <functional>
+
+#include "csrc/core/plan.h"
+
+namespace blit::cpu {
+
+// Calls `body(begin, end)` on disjoint ranges that cover [0, count), of `grain` or more each.
+using RangeBody = std::function<void(int64_t, int64_t)>;
+using ParallelFor = void (*)(int64_t count, int64_t grain, const RangeBody& body);
+
+void run(const Plan& plan, ParallelFor parallel_for);
+
+// Scatters values of dst's element type to the row-major positions `keys`, in order, skipping
+// those that are out of range.
+void set_sparse(const Layout& dst, const int64_t* keys, Address values, int64_t count);
+
+}  // namespace blit::cpu

@@ -1,0 +1,204 @@
+// What a kernel does to the elements that its walk brings. An action has:
+//   kDst, kSrc  The element widths. kSrc is 0 if it reads nothing.
+//   prepare()   Called by every thread of the block, after its loads have started.
+//   convert(out, in), or generate(out, position) where position(vector, lane) is row-major.
+// Dtypes of one width share a kernel. Their switch is uniform and runs once for all of a thread's
+// elements, so each pair of dtypes gets straight-line code of its own.
+#pragma once
+
+#include "csrc/core/arithmetic.h"
+#include "csrc/cuda/pack.cuh"
+
+namespace blit::cuda {
+
+template <int Width, int Lanes, int Count, class Function>
+BLIT_DEVICE void for_each_lane(Pack<Width, Lanes> (&out)[Count], const Function& function) {
+  BLIT_UNROLL
+  for (int k = 0; k < Count; ++k) {
+    Pack<Width, Lanes> pack;
+    BLIT_UNROLL
+    for (int lane = 0; lane < Lanes; ++lane) pack.put(lane, function(k, lane));
+    out[k] = pack;
+  }
+}
+
+template <int Width, int Lanes, int Count>
+BLIT_DEVICE void flip_signs(Pack<Width, Lanes> (&packs)[Count], const SignFlip& flip) {
+  if (flip.active()) for_each_lane(packs, [&](int k, int lane) { return flip(packs[k][lane]); });
+}
+
+template <int Width>
+struct CopyBits {
+  static constexpr int kDst = Width;
+  static constexpr int kSrc = Width;
+
+  BLIT_DEVICE void prepare() {}
+
+  template <int Lanes, int Count>
+  BLIT_DEVICE void convert(Pack<Width, Lanes> (&out)[Count],
+                           Pack<Width, Lanes> (&in)[Count]) const {
+    BLIT_UNROLL
+    for (int k = 0; k < Count; ++k) out[k] = in[k];
+  }
+};
+
+template <int DstWidth, int SrcWidth>
+struct Cast {
+  static constexpr int kDst = DstWidth;
+  static constexpr int kSrc = SrcWidth;
+  DType to;
+  DType from;
+  CastFlips flips;
+
+  explicit Cast(const Plan& plan)
+      : to(plan.dst_element.dtype),
+        from(plan.src_element.dtype),
+        flips(plan.dst_element, plan.src_element) {}
+
+  BLIT_DEVICE void prepare() {}
+
+  template <int Lanes, int Count>
+  BLIT_DEVICE void convert(Pack<kDst, Lanes> (&out)[Count], Pack<kSrc, Lanes> (&in)[Count]) const {
+    flip_signs(in, flips.before);
+    visit_dtype<kSrc>(from, [&]<class From>(std::type_identity<From>) {
+      visit_dtype<kDst>(to, [&]<class To>(std::type_identity<To>) {
+        for_each_lane(out, [&](int k, int lane) {
+          return bits_of(cast<To>(reinterpret<From>(in[k][lane])));
+        });
+      });
+    });
+    flip_signs(out, flips.after);
+  }
+};
+
+// Byte to byte leaves too few instructions an element to compute the cast, so it is looked up.
+template <>
+struct Cast<1, 1> {
+  static constexpr int kDst = 1;
+  static constexpr int kSrc = 1;
+  static constexpr unsigned kEntries = 256;
+  DType to;
+  DType from;
+  CastFlips flips;
+
+  explicit Cast(const Plan& plan)
+      : to(plan.dst_element.dtype),
+        from(plan.src_element.dtype),
+        flips(plan.dst_element, plan.src_element) {}
+
+  static BLIT_DEVICE uint8_t* table() {
+    __shared__ uint8_t entries[kEntries];
+    return entries;
+  }
+
+  BLIT_DEVICE void prepare() {
+    BLIT_NO_UNROLL
+    for (unsigned byte = threadIdx.x; byte < kEntries; byte += blockDim.x) {
+      const Bits128 bits = cast_bits<1, 1>(to, from, {flips.before(static_cast<uint8_t>(byte)), 0});
+      table()[byte] = flips.after(static_cast<uint8_t>(bits.low));
+    }
+    __syncthreads();
+  }
+
+  template <int Lanes, int Count>
+  BLIT_DEVICE void convert(Pack<1, Lanes> (&out)[Count], Pack<1, Lanes> (&in)[Count]) const {
+    for_each_lane(out, [&](int k, int lane) { return table()[in[k][lane]]; });
+  }
+};
+
+// What Fill, Add and Sequence share: an operand that may have to be read on the device.
+template <Action kAction, int Width>
+struct WithOperand {
+  static constexpr int kDst = Width;
+  Element element;
+  SignFlip flip;
+  Operand value;
+
+  explicit WithOperand(const Plan& plan)
+      : element(plan.dst_element), flip(plan.dst_element), value(plan.value) {}
+
+  BLIT_DEVICE void prepare() {
+    if (value.address == 0) return;
+    constexpr int kOperandWidth = kAction == Action::Fill       ? Width
+                                  : kAction == Action::Sequence ? 8
+                                                                : kAnyWidth;
+    value.bits = read_element<kOperandWidth>(value.address, value.element,
+                                             operand_element(kAction, element));
+  }
+};
+
+template <int Width>
+struct Fill : WithOperand<Action::Fill, Width> {
+  static constexpr int kSrc = 0;
+  using WithOperand<Action::Fill, Width>::WithOperand;
+
+  template <int Lanes, int Count, class Position>
+  BLIT_DEVICE void generate(Pack<Width, Lanes> (&out)[Count], const Position& /*position*/) const {
+    for_each_lane(out, [&](int, int) { return reinterpret<Bits<Width>>(this->value.bits); });
+  }
+};
+
+template <int Width>
+struct Add : WithOperand<Action::Add, Width> {
+  static constexpr int kSrc = Width;
+  using WithOperand<Action::Add, Width>::WithOperand;
+
+  template <int Lanes, int Count>
+  BLIT_DEVICE void convert(Pack<Width, Lanes> (&out)[Count],
+                           Pack<Width, Lanes> (&in)[Count]) const {
+    flip_signs(in, this->flip);
+    visit_dtype<Width>(this->element.dtype, [&]<class T>(std::type_identity<T>) {
+      if constexpr (kCanAdd<T>) {
+        for_each_lane(out, [&](int k, int lane) {
+          return bits_of(add(reinterpret<T>(in[k][lane]), this->value.bits));
+        });
+      }
+    });
+    flip_signs(out, this->flip);
+  }
+};
+
+template <int Width>
+struct Sequence : WithOperand<Action::Sequence, Width> {
+  static constexpr int kSrc = 0;
+  uint64_t step;
+
+  explicit Sequence(const Plan& plan)
+      : WithOperand<Action::Sequence, Width>(plan), step(plan.step) {}
+
+  template <int Lanes, int Count, class Position>
+  BLIT_DEVICE void generate(Pack<Width, Lanes> (&out)[Count], const Position& position) const {
+    visit_dtype<Width>(this->element.dtype, [&]<class T>(std::type_identity<T>) {
+      if constexpr (kCanCount<T>) {
+        for_each_lane(out, [&](int k, int lane) {
+          return bits_of(sequence_term<T>(this->value.bits.low, step, position(k, lane)));
+        });
+      }
+    });
+    flip_signs(out, this->flip);
+  }
+};
+
+// Calls `visitor` with the action of a Copy or Cast.
+template <class Visitor>
+void visit_transfer(const Plan& plan, const Visitor& visitor) {
+  visit_width(plan.dst_element.width(), [&](auto dst) {
+    constexpr int kDst = decltype(dst)::value;
+    if (plan.action == Action::Copy) return visitor(CopyBits<kDst>{});
+    visit_width(plan.src_element.width(),
+                [&](auto src) { visitor(Cast<kDst, decltype(src)::value>(plan)); });
+  });
+}
+
+// Calls `visitor` with the action of a Fill, Add or Sequence.
+template <class Visitor>
+void visit_update(const Plan& plan, const Visitor& visitor) {
+  visit_width(plan.dst_element.width(), [&](auto dst) {
+    constexpr int kDst = decltype(dst)::value;
+    if (plan.action == Action::Fill) return visitor(Fill<kDst>(plan));
+    if (plan.action == Action::Add) return visitor(Add<kDst>(plan));
+    if constexpr (kDst < kMaxWidth) visitor(Sequence<kDst>(plan));
+  });
+}
+
+}  // namespace blit::cuda

@@ -1,0 +1,152 @@
+// From a linear index to addresses, with multiplications in place of divisions.
+#pragma once
+
+#include <bit>
+#include <stdexcept>
+
+#include "csrc/core/plan.h"
+#include "csrc/cuda/device.cuh"
+
+namespace blit::cuda {
+
+// Granlund and Montgomery's division by an invariant, for dividends below half of Index's range.
+template <class Index>
+class Divisor {
+ public:
+  Divisor() = default;
+  explicit Divisor(int64_t value)
+      : value_(static_cast<Index>(value)), shift_(std::bit_width(static_cast<Index>(value - 1))) {
+    const Double excess = (Double{1} << shift_) - value_;
+    magic_ = static_cast<Index>((excess << kBits) / value_ + 1);
+  }
+
+  BLIT_INLINE Index value() const { return value_; }
+
+  // Divides `index` in place and returns the remainder.
+  BLIT_DEVICE Index split(Index& index) const {
+    Index high = 0;
+    if constexpr (kBits == 32) {
+      high = __umulhi(index, magic_);
+    } else {
+      high = __umul64hi(index, magic_);
+    }
+    const Index quotient = (high + index) >> shift_;
+    const Index remainder = index - quotient * value_;
+    index = quotient;
+    return remainder;
+  }
+
+ private:
+  static constexpr int kBits = sizeof(Index) * 8;
+  using Double = std::conditional_t<kBits == 32, uint64_t, unsigned __int128>;
+
+  Index value_;
+  Index magic_;
+  int shift_;
+};
+
+struct Place {
+  Address dst;
+  Address src;
+};
+
+// Indices take 32 bits and offsets 64, so strides of any size cost no second kernel.
+class IndexMap {
+ public:
+  IndexMap() = default;
+  IndexMap(Place origin, const JointAxes& axes) : origin_(origin), rank_(axes.size()) {
+    if (rank_ > kCapacity) throw std::logic_error("blit: a plan was not split for 32-bit indices");
+    for (int i = 0; i < rank_; ++i) {
+      axes_[i] = {axes[i].dst_stride, axes[i].src_stride, Divisor<uint32_t>(axes[i].size)};
+    }
+  }
+
+  // Several indices at once share the loads of the axes.
+  template <int Count>
+  BLIT_DEVICE void locate(uint32_t (&indices)[Count], Place (&places)[Count]) const {
+    BLIT_UNROLL
+    for (Place& place : places) place = origin_;
+    BLIT_NO_UNROLL
+    for (int i = 0; i < rank_; ++i) {
+      const MappedAxis& axis = axes_[i];
+      BLIT_UNROLL
+      for (int k = 0; k < Count; ++k) {
+        const uint32_t step = axis.size.split(indices[k]);
+        places[k].dst += step * axis.dst_stride;
+        places[k].src += step * axis.src_stride;
+      }
+    }
+  }
+
+  BLIT_DEVICE Place operator()(uint32_t index) const {
+    uint32_t indices[] = {index};
+    Place places[1];
+    locate(indices, places);
+    return places[0];
+  }
+
+ private:
+  static constexpr int kCapacity = 30;
+
+  struct MappedAxis {
+    int64_t dst_stride;
+    int64_t src_stride;
+    Divisor<uint32_t> size;
+  };
+
+  Place origin_;
+  int rank_;
+  MappedAxis axes_[kCapacity];
+};
+
+// One layout at 64-bit positions, for the work that cannot be split into boxes.
+class LayoutMap {
+ public:
+  explicit LayoutMap(const Layout& layout) : origin_(layout.data), rank_(layout.axes.size()) {
+    if (rank_ > kCapacity) throw std::length_error("blit: too many axes");
+    for (int i = 0; i < rank_; ++i) {
+      axes_[i] = {layout.axes[i].stride, Divisor<uint64_t>(layout.axes[i].size)};
+    }
+  }
+
+  BLIT_DEVICE Address operator()(uint64_t position) const {
+    Address address = origin_;
+    BLIT_NO_UNROLL
+    for (int i = 0; i < rank_; ++i) {
+      address += static_cast<int64_t>(axes_[i].size.split(position)) * axes_[i].stride;
+    }
+    return address;
+  }
+
+ private:
+  static constexpr int kCapacity = 48;  // More would not fit in memory, at two elements an axis.
+
+  struct MappedAxis {
+    int64_t stride;
+    Divisor<uint64_t> size;
+  };
+
+  Address origin_;
+  int rank_;
+  MappedAxis axes_[kCapacity];
+};
+
+inline JointAxes axes_between(const JointAxes& axes, int first, int last) {
+  JointAxes result;
+  for (int i = first; i < last; ++i) result.push_back(axes[i]);
+  return result;
+}
+
+// Takes `wanted` steps or a few more of an axis, if its size has such a factor, or else all of it.
+inline JointAxis take_part(JointAxes& axes, int index, int64_t wanted) {
+  constexpr int64_t kMaxExcess = 8;
+  const JointAxis axis = axes[index];
+  for (int64_t part = wanted; part < std::min(axis.size, wanted * kMaxExcess); ++part) {
+    if (axis.size % part != 0) continue;
+    axes[index] = {axis.size / part, axis.dst_stride * part, axis.src_stride * part};
+    return {part, axis.dst_stride, axis.src_stride};
+  }
+  return axes.take(index);
+}
+
+}  // namespace blit::cuda

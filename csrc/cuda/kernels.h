@@ -1,0 +1,40 @@
+// The GPU kernels, as host code sees them. Each call queues work on the current device.
+#pragma once
+
+#include <bit>
+
+#include "csrc/core/plan.h"
+#include "csrc/cuda/tuning.h"
+
+struct CUstream_st;
+
+namespace blit::cuda {
+
+struct Launcher {
+  CUstream_st* stream;
+  const Tuning& tuning;
+};
+
+// One launch.
+void run(const Plan& plan, const Launcher& launcher);
+
+// Writes host bytes to the device through kernel parameters: they are read before this returns,
+// nothing waits, and a CUDA graph keeps them.
+constexpr int64_t kBytesPerWrite = 4000;
+void write_bytes(Address dst, const void* src, int64_t bytes, const Launcher& launcher);
+
+// Lowers the uint64 at `result` to the first index whose int64 key is outside [0, limit).
+void find_invalid_key(Address keys, int64_t count, int64_t limit, Address result,
+                      const Launcher& launcher);
+
+// At most half full, which keeps the probes short.
+inline int64_t sparse_table_slots(int64_t count) {
+  return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(2 * count)));
+}
+
+// Scatters values of dst's element type to the row-major positions `keys`, skipping invalid ones.
+// `table` is sparse_table_slots() zeroed uint64s.
+void set_sparse(const Layout& dst, Address keys, Address values, int64_t count, Address table,
+                const Launcher& launcher);
+
+}  // namespace blit::cuda

@@ -1,0 +1,170 @@
+// A few elements in registers, and their way to and from runs of any alignment.
+#pragma once
+
+#include "csrc/core/bits.h"
+#include "csrc/cuda/device.cuh"
+
+namespace blit::cuda {
+
+constexpr int kVectorBytes = 16;
+
+// Whole words, so that narrow elements do not take a register each. Indices must be constants.
+template <int Width, int Lanes>
+struct Pack {
+  static constexpr int kBytes = Width * Lanes;
+  static constexpr int kWords = (kBytes + 3) / 4;
+  uint32_t words[kWords] = {};
+
+  BLIT_DEVICE Bits<Width> operator[](int lane) const {
+    const uint32_t* w = words + lane * Width / 4;
+    if constexpr (Width == 16) {
+      return {w[0] | uint64_t{w[1]} << 32, w[2] | uint64_t{w[3]} << 32};
+    } else if constexpr (Width == 8) {
+      return w[0] | uint64_t{w[1]} << 32;
+    } else {
+      return static_cast<Bits<Width>>(w[0] >> (lane * Width % 4 * 8));
+    }
+  }
+
+  // The lane must still be zero.
+  BLIT_DEVICE void put(int lane, Bits<Width> bits) {
+    uint32_t* w = words + lane * Width / 4;
+    if constexpr (Width >= 4) {
+      memcpy(w, &bits, Width);
+    } else {
+      w[0] |= uint32_t{bits} << (lane * Width % 4 * 8);
+    }
+  }
+
+  static BLIT_DEVICE Pack load(Address address) {
+    Pack pack;
+    load_global<kBytes>(pack.words, address);
+    return pack;
+  }
+
+  BLIT_DEVICE void store(Address address) const { store_global<kBytes>(address, words); }
+};
+
+template <int Width>
+BLIT_DEVICE Pack<Width, 1> single(Bits<Width> bits) {
+  Pack<Width, 1> pack;
+  pack.put(0, bits);
+  return pack;
+}
+
+// Which part of a run a vector covers. It may hang over either end, or miss the run altogether.
+struct Window {
+  int first;  // The run's element in lane 0.
+  int run;
+
+  BLIT_DEVICE bool has(int lane) const {
+    return static_cast<unsigned>(first + lane) < static_cast<unsigned>(run);
+  }
+  BLIT_DEVICE bool has_all(int begin, int end) const {
+    return first + begin >= 0 && first + end <= run;
+  }
+};
+
+// `address`, that of lane 0, is aligned to the whole vector.
+template <int Width, int Lanes>
+BLIT_DEVICE void store_window(Address address, Window window, const Pack<Width, Lanes>& pack) {
+  if (window.has_all(0, Lanes)) {
+    pack.store(address);
+  } else if (Lanes > 1 && window.first < window.run) {
+    BLIT_UNROLL
+    for (int lane = 0; lane < Lanes; ++lane) {
+      if (window.has(lane)) single<Width>(pack[lane]).store(address + lane * Width);
+    }
+  }
+}
+
+// A vector on its way from memory. start() does not use what it loads, so that several can be in
+// flight. A misaligned vector is cut out of the two aligned ones around it, if the run has both.
+template <int Width, int Lanes>
+class Fetch {
+ public:
+  using Vector = Pack<Width, Lanes>;
+
+  BLIT_DEVICE void start(Address address, Window window, int64_t stride = Width) {
+    const int shift = static_cast<int>(address) & (Vector::kBytes - 1);
+    const bool contiguous = Lanes == 1 || stride == Width;
+    if (contiguous && (shift == 0 || Lanes == 1) && window.has_all(0, Lanes)) {
+      low_ = Vector::load(address);
+    } else if constexpr (Lanes > 1) {
+      if (contiguous && window.has_all(-Lanes, 2 * Lanes)) {
+        low_ = Vector::load(address - shift);
+        high_ = Vector::load(address - shift + Vector::kBytes);
+        shift_ = shift;
+      } else if (window.first < window.run) {
+        gather(address, window, stride);
+      }
+    }
+  }
+
+  BLIT_DEVICE Vector finish() const {
+    constexpr int kWords = Vector::kWords;
+    if (Lanes == 1 || shift_ == 0) return low_;
+    Vector result;
+    if constexpr (Vector::kBytes == 2) {
+      result.words[0] = (low_.words[0] >> 8 | high_.words[0] << 8) & 0xFFFFU;
+    } else {
+      uint32_t both[2 * kWords];
+      BLIT_UNROLL
+      for (int i = 0; i < kWords; ++i) {
+        both[i] = low_.words[i];
+        both[kWords + i] = high_.words[i];
+      }
+      // Registers cannot be indexed, so the words move by each bit of the shift in turn.
+      BLIT_UNROLL
+      for (int step = kWords / 2; step * 4 >= Width && step > 0; step /= 2) {
+        BLIT_UNROLL
+        for (int i = 0; i + step < 2 * kWords; ++i) {
+          both[i] = (shift_ & (step * 4)) != 0 ? both[i + step] : both[i];
+        }
+      }
+      BLIT_UNROLL
+      for (int i = 0; i < kWords; ++i) {
+        result.words[i] = Width < 4 ? __funnelshift_r(both[i], both[i + 1], shift_ * 8) : both[i];
+      }
+    }
+    return result;
+  }
+
+ private:
+  BLIT_DEVICE void gather(Address address, Window window, int64_t stride) {
+    BLIT_UNROLL
+    for (int lane = 0; lane < Lanes; ++lane) {
+      if (window.has(lane)) low_.put(lane, Pack<Width, 1>::load(address)[0]);
+      address += stride;
+    }
+  }
+
+  Vector low_;
+  Vector high_;
+  int shift_ = 0;
+};
+
+template <int Width>
+BLIT_DEVICE Bits<Width> load_shared(const char* shared) {
+  if constexpr (Width == kVectorBytes) {
+    const uint4 vector = *reinterpret_cast<const uint4*>(shared);
+    return reinterpret<Bits128>(vector);
+  } else {
+    return *reinterpret_cast<const Bits<Width>*>(shared);
+  }
+}
+
+// Stores the pack's bytes [offset, offset + Bytes).
+template <int Bytes, class AnyPack>
+BLIT_DEVICE void store_shared(char* shared, const AnyPack& pack, int offset = 0) {
+  const uint32_t* w = pack.words + offset / 4;
+  if constexpr (Bytes == 16) {
+    *reinterpret_cast<uint4*>(shared) = uint4{w[0], w[1], w[2], w[3]};
+  } else if constexpr (Bytes == 8) {
+    *reinterpret_cast<uint64_t*>(shared) = w[0] | uint64_t{w[1]} << 32;
+  } else {
+    *reinterpret_cast<Bits<Bytes>*>(shared) = static_cast<Bits<Bytes>>(w[0]);
+  }
+}
+
+}  // namespace blit::cuda

@@ -1,0 +1,11 @@
+#include "csrc/cuda/strided.cuh"
+#include "csrc/cuda/walks.h"
+
+namespace blit::cuda {
+
+void run_reshape(const Plan& plan, const Launcher& launcher) {
+  visit_transfer(plan,
+                 [&](const auto& action) { launch_elements<ReshapeMap>(plan, action, launcher); });
+}
+
+}  // namespace blit::cuda

@@ -1,0 +1,10 @@
+#include "csrc/cuda/transpose.cuh"
+#include "csrc/cuda/walks.h"
+
+namespace blit::cuda {
+
+void run_transpose(const Plan& plan, const Launcher& launcher) {
+  visit_transfer(plan, [&](const auto& action) { launch_transpose(plan, action, launcher); });
+}
+
+}  // namespace blit::cuda

@@ -1,0 +1,111 @@
+#include "csrc/link/executor.h"
+
+#include <string>
+
+namespace blit::link {
+namespace {
+
+constexpr int kOrderingEvent = 0;
+
+Queue current(Queue queue) { return {queue.device, Lane::Current}; }
+
+}  // namespace
+
+void Executor::copy(Queue queue, const Pair& pair) {
+  plan_copy(pair, limits_.plan, [&](const Plan& plan) { runtime_.run(queue, plan); });
+}
+
+void Executor::swap(Queue queue, const Pair& pair) {
+  plan_swap(pair, limits_.plan, [&](const Plan& plan) { runtime_.run(queue, plan); });
+}
+
+void Executor::update(Queue queue, const Update& update) {
+  plan_update(update, limits_.plan, [&](const Plan& plan) { runtime_.run(queue, plan); });
+}
+
+void Executor::order(Queue earlier, Queue later) {
+  if (earlier == later) return;
+  runtime_.record(earlier, kOrderingEvent);
+  runtime_.wait(later, {earlier.device, kOrderingEvent});
+}
+
+void Executor::order_both_ways(int device, int other) {
+  order({device}, {other});
+  order({other}, {device});
+}
+
+void Executor::refuse_capture(int device, const char* reason) {
+  if (!runtime_.capturing(device)) return;
+  throw Refusal(std::string("cannot be captured in a CUDA graph: ") + reason);
+}
+
+void Executor::pipeline(std::span<const Stage> stages, int64_t pieces, int slots) {
+  try {
+    if (pieces == 1) {
+      // With nothing to overlap, side lanes would only add events.
+      for (size_t i = 0; i < stages.size(); ++i) {
+        const Queue queue = current(stages[i].queue);
+        const Queue before = i > 0 ? current(stages[i - 1].queue) : Queue{};
+        if (!before.on_host() && queue.on_host()) runtime_.synchronize(before);
+        if (!before.on_host() && !queue.on_host()) order(before, queue);
+        stages[i].issue(queue, 0, 0);
+      }
+      return;
+    }
+    for (const Stage& stage : stages) order(current(stage.queue), stage.queue);
+    issue_pieces(stages, pieces, slots);
+    for (const Stage& stage : stages) order(stage.queue, current(stage.queue));
+  } catch (...) {
+    abandon(stages);
+    throw;
+  }
+}
+
+void Executor::issue_pieces(std::span<const Stage> stages, int64_t pieces, int slots) {
+  const int count = static_cast<int>(stages.size());
+  // The host drains a piece only after the other slots have been set going.
+  const int drain_lag = stages.back().queue.on_host() ? slots - 1 : 0;
+  const auto event_id = [&](int stage, int slot) {
+    return kOrderingEvent + 1 + stage * slots + slot;
+  };
+
+  for (int64_t turn = 0; turn < pieces + drain_lag; ++turn) {
+    for (int stage = 0; stage < count; ++stage) {
+      const bool last = stage == count - 1;
+      const int64_t piece = last ? turn - drain_lag : turn;
+      if (piece < 0 || piece >= pieces) continue;
+      const int slot = static_cast<int>(piece % slots);
+      const Queue queue = stages[stage].queue;
+
+      // The stages form a circle: the first takes over a slot from the last.
+      const int before = (stage + count - 1) % count;
+      const Queue giver = stages[before].queue;
+      if ((stage > 0 || piece >= slots) && !giver.on_host() && giver != queue) {
+        runtime_.wait(queue, {giver.device, event_id(before, slot)});
+      }
+      stages[stage].issue(queue, piece, slot);
+      const Queue taker = stages[(stage + 1) % count].queue;
+      if ((!last || piece + slots < pieces) && !queue.on_host() && taker != queue) {
+        runtime_.record(queue, event_id(stage, slot));
+      }
+    }
+  }
+}
+
+// The caller is about to free its buffers, so nothing may still be using them.
+void Executor::abandon(std::span<const Stage> stages) noexcept {
+  for (const Stage& stage : stages) {
+    if (stage.queue.on_host()) continue;
+    try {
+      if (runtime_.capturing(stage.queue.device)) {
+        order(stage.queue, current(stage.queue));
+      } else {
+        runtime_.synchronize(stage.queue);
+        runtime_.synchronize(current(stage.queue));
+      }
+    } catch (...) {  // NOLINT(bugprone-empty-catch): the first error is the one to report.
+    }
+  }
+}
+
+}  // namespace blit::link

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "csrc/core/planner.h"
+
+namespace blit::link {
+
+// Where one route gives way to another, and the size of their buffers. Chosen on an H100 with
+// PCIe 5. slots * piece_bytes is the scratch that a call may take: 64 MiB at most.
+struct Limits {
+  PlanLimits plan;
+
+  int64_t slots = 4;
+  int64_t pinned_piece_bytes = 16 << 20;
+  int64_t ring_piece_bytes = 8 << 20;
+  int64_t min_piece_bytes = 1 << 20;  // Below this a piece's steps cost more than they overlap,
+  int64_t min_pieces = 16;            // and with fewer the pipeline's first and last ones show.
+
+  int64_t mapped_kernel_bytes = 1 << 20;      // Up to here one kernel on pinned memory is quickest.
+  int64_t mapped_scatter_count = 2048;        // The same for scattered elements, a packet each.
+  int64_t driver_pageable_bytes = 512 << 10;  // Up to here the driver's own staging is.
+
+  int64_t min_dma_row_bytes = 64;
+  int64_t min_dma_bytes = 256 << 10;  // Of each transfer, where a layout needs several.
+  int64_t max_dma_pitch = (int64_t{1} << 31) - 1;
+};
+
+}  // namespace blit::link

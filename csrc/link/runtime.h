@@ -1,0 +1,116 @@
+// The steps that a route is made of, and the machine that carries them out. ops/ implements it
+// with PyTorch's streams and allocators, explain() prints the steps, and the tests shuffle them.
+#pragma once
+
+#include <functional>
+
+#include "csrc/core/plan.h"
+#include "csrc/cpu/kernels.h"
+#include "csrc/cuda/kernels.h"
+
+namespace blit::link {
+
+constexpr int kHost = -1;
+
+enum class Memory : uint8_t {
+  Device,
+  Pinned,
+  Pageable,
+  PartlyPinned,  // The driver can copy it neither as pinned nor as pageable.
+};
+
+// Where a tensor lives.
+struct Site {
+  int device = kHost;
+  Memory memory = Memory::Pageable;
+  int64_t mapping_offset = 0;  // From a pinned address to the one that kernels use for it.
+
+  static Site gpu(int device) { return {device, Memory::Device}; }
+  bool on_host() const { return device == kHost; }
+};
+
+// The caller's own pinned buffer, to be used in place of a ring of ours.
+struct Staging {
+  Site site;
+  Span span;
+};
+
+// The caller's current stream, or one of two that carry transfers beside it.
+enum class Lane : uint8_t { Current, In, Out };
+
+// Steps on one queue run in order. The host's queue is the calling thread.
+struct Queue {
+  int device = kHost;
+  Lane lane = Lane::Current;
+
+  bool on_host() const { return device == kHost; }
+  bool operator==(const Queue&) const = default;
+};
+
+struct Event {
+  int device;
+  int id;  // Recording an id again does not affect the waits that were issued before.
+};
+
+// A copy by the driver, of `rows` runs.
+struct Dma {
+  Address dst;
+  Address src;
+  int dst_device;
+  int src_device;
+  int64_t row_bytes;
+  int64_t rows = 1;
+  int64_t dst_pitch = 0;
+  int64_t src_pitch = 0;
+};
+
+// Work that no Plan describes. It has the function for the kind of queue that it is given to.
+struct Job {
+  const char* name;
+  int64_t launches;
+  std::function<void(const cuda::Launcher&)> on_gpu;
+  std::function<void(cpu::ParallelFor)> on_host;
+};
+
+// `launch` is a generic lambda, so that a build without CUDA never refers to the kernels.
+template <class Launch>
+Job gpu_job(const char* name, int64_t launches, [[maybe_unused]] const Launch& launch) {
+#ifdef BLIT_WITH_CUDA
+  return {name, launches, launch, {}};
+#else
+  return {name, launches, {}, {}};
+#endif
+}
+
+inline Job host_job(const char* name, std::function<void(cpu::ParallelFor)> work) {
+  return {name, 0, {}, std::move(work)};
+}
+
+enum class PeerAccess : uint8_t {
+  Direct,
+  None,
+  Faulty,  // Claimed, but it loses data, so the driver's own peer copies are unsafe too.
+};
+
+class Runtime {
+ public:
+  virtual ~Runtime() = default;
+
+  virtual void run(Queue queue, const Plan& plan) = 0;
+  virtual void run(Queue queue, const Job& job) = 0;
+  virtual void transfer(Queue queue, const Dma& dma) = 0;
+  virtual void record(Queue queue, int event_id) = 0;
+  virtual void wait(Queue queue, Event event) = 0;
+  virtual void synchronize(Queue queue) = 0;  // The host waits for it.
+
+  // Scratch that stays valid for all that the current streams have queued when the call ends.
+  virtual Address allocate(Site site, int64_t bytes) = 0;
+
+  virtual PeerAccess peer_access(int device, int other) = 0;
+  virtual bool capturing(int device) = 0;
+
+  // Names the route that the next steps belong to.
+  virtual void announce(const char* /*route*/) {}
+};
+
+}  // namespace blit::link

@@ -1,0 +1,134 @@
+#include "csrc/link/transfer.h"
+
+#include "csrc/core/overlap.h"
+#include "csrc/link/dma.h"
+#include "csrc/link/routes.h"
+
+namespace blit::link {
+namespace {
+
+using Route = void (*)(Executor&, const Transfer&);
+
+const char* local_route(Site site) { return site.on_host() ? "cpu" : "gpu"; }
+
+void copy_apart(Executor& executor, const Transfer& transfer) {
+  if (transfer.crosses_host_link()) return copy_over_host_link(executor, transfer);
+  if (transfer.dst.device != transfer.src.device) return copy_between_gpus(executor, transfer);
+  executor.runtime().announce(local_route(transfer.dst));
+  executor.copy({transfer.dst.device}, transfer.pair);
+}
+
+void driver_copy_apart(Executor& executor, const Transfer& transfer) {
+  const int dst = transfer.dst.device;
+  const int src = transfer.src.device;
+  if (transfer.crosses_host_link()) {
+    if (transfer.host().memory == Memory::PartlyPinned) return copy_apart(executor, transfer);
+    return dma_over_host_link(executor, transfer, transfer.pair);
+  }
+  if (dst == kHost) return copy_apart(executor, transfer);
+  if (dst == src) {
+    executor.runtime().announce("dma");
+    return issue_dma(executor, {dst}, transfer.pair, dst, src);
+  }
+  if (executor.runtime().peer_access(src, dst) == PeerAccess::Faulty) {
+    return copy_apart(executor, transfer);
+  }
+  dma_between_gpus(executor, transfer, transfer.pair);
+}
+
+// Copies the source's distinct elements aside, and then from there.
+void through_temporary(Executor& executor, const Transfer& transfer, Route route) {
+  executor.runtime().announce("temporary");
+  const Layout src = trimmed(transfer.pair.src, transfer.pair.count);
+  Layout distinct{src.data, src.element, {}};
+  Layout expanded{0, src.element, {}};
+  int64_t count = 1;
+  for (const Axis& axis : src.axes) {
+    expanded.add_outer_axis(axis.size, axis.stride == 0 ? 0 : count * src.element.width());
+    if (axis.stride == 0) continue;
+    distinct.add_outer_axis(axis.size, axis.stride);
+    count *= axis.size;
+  }
+  // A GPU can share bytes with the host only through mapped memory, which the GPU then reads.
+  const Site site =
+      transfer.src.on_host() && transfer.dst.on_host() ? Site{} : Site::gpu(transfer.gpu());
+  expanded.data = executor.runtime().allocate(site, count * src.element.width());
+
+  Transfer half = transfer;
+  half.pair = {Layout::contiguous(expanded.data, src.element, count), distinct, count};
+  half.dst = site;
+  route(executor, half);
+  half.pair = {transfer.pair.dst, expanded, transfer.pair.count};
+  half.dst = transfer.dst;
+  half.src = site;
+  route(executor, half);
+}
+
+void copy_by(Executor& executor, const Transfer& transfer, Route route) {
+  check_capture(executor, transfer);
+  const Pair& pair = transfer.pair;
+  if (prefix_overlap(pair.dst, pair.src, pair.count) == Overlap::No)
+    return route(executor, transfer);
+  if (!same_view(pair.dst, pair.src, pair.count)) through_temporary(executor, transfer, route);
+}
+
+}  // namespace
+
+void check_capture(Executor& executor, const Transfer& transfer) {
+  if (!transfer.crosses_host_link()) return;
+  if (transfer.host().memory != Memory::Pinned) {
+    executor.refuse_capture(transfer.gpu(), "the CPU tensor is not pinned, so the call would wait");
+  } else if (!transfer.non_blocking) {
+    executor.refuse_capture(transfer.gpu(), "it would wait, unless non_blocking=True");
+  }
+}
+
+void copy(Executor& executor, const Transfer& transfer) { copy_by(executor, transfer, copy_apart); }
+
+void driver_copy(Executor& executor, const Transfer& transfer) {
+  copy_by(executor, transfer, driver_copy_apart);
+}
+
+void swap(Executor& executor, const Transfer& transfer) {
+  check_capture(executor, transfer);
+  if (transfer.crosses_host_link()) return swap_over_host_link(executor, transfer);
+  if (transfer.dst.device != transfer.src.device) return swap_between_gpus(executor, transfer);
+  executor.runtime().announce(local_route(transfer.dst));
+  executor.swap({transfer.dst.device}, transfer.pair);
+}
+
+void upload_now(Executor& executor, int device, Address dst, Address src, int64_t bytes) {
+  constexpr int64_t kMaxWrites = 2;
+  Runtime& runtime = executor.runtime();
+  const int64_t writes = ceil_div(bytes, cuda::kBytesPerWrite);
+  if (writes <= kMaxWrites || runtime.capturing(device)) {
+    return runtime.run({device}, gpu_job("write bytes", writes, [&](const auto& launcher) {
+                         cuda::write_bytes(dst, pointer_at(src), bytes, launcher);
+                       }));
+  }
+  const Address pinned = runtime.allocate({kHost, Memory::Pinned}, bytes);
+  executor.copy({},
+                {Layout::contiguous(pinned, {}, bytes), Layout::contiguous(src, {}, bytes), bytes});
+  runtime.transfer({device}, {dst, pinned, device, kHost, bytes});
+}
+
+Ordered in_memory_order(const Pair& pair, int64_t JointAxis::*side) {
+  std::optional<JointAxes> axes = common_axes(pair);
+  // Only whole boxes can be reordered: a prefix is one in row-major order alone.
+  if (!axes || count_of(*axes) != pair.count) return {pair, {}};
+  sort_and_merge(*axes, side);
+  Ordered ordered{{{pair.dst.data, pair.dst.element, {}}, {pair.src.data, pair.src.element, {}}, 1},
+                  {}};
+  for (const JointAxis& axis : *axes) {
+    if (axis.*side == 0) {
+      ordered.repeats.push_back({axis.size, axis.dst_stride});
+    } else {
+      ordered.pair.dst.add_outer_axis(axis.size, axis.dst_stride);
+      ordered.pair.src.add_outer_axis(axis.size, axis.src_stride);
+      ordered.pair.count *= axis.size;
+    }
+  }
+  return ordered;
+}
+
+}  // namespace blit::link

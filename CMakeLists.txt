@@ -1,0 +1,76 @@
+cmake_minimum_required(VERSION 3.25)
+
+file(STRINGS pyproject.toml version_line REGEX "^version = ")
+string(REGEX MATCH "[0-9.]+" version "${version_line}")
+project(TorchBlit VERSION ${version} LANGUAGES CXX)
+
+option(TORCH_BLIT_TESTS "Build the C++ tests instead of the library" OFF)
+option(TORCH_BLIT_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT TORCH_BLIT_TESTS)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+include(cmake/torch.cmake)
+
+add_library(blit_options INTERFACE)
+target_include_directories(blit_options INTERFACE ${PROJECT_SOURCE_DIR})
+target_include_directories(blit_options SYSTEM INTERFACE ${TORCH_ROOT}/include)
+# As a flag, because CMake knows C++20 for nvcc only from 3.25.2.
+target_compile_options(blit_options INTERFACE -std=c++20)
+# sequence_ rounds its product before the sum, so the compiler may not fuse them.
+target_compile_options(blit_options INTERFACE
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-ffp-contract=off;$<$<BOOL:${TORCH_BLIT_WERROR}>:-Werror>>")
+# GCC 12 raises these two falsely, on InlineVector and on std::string.
+target_compile_options(blit_options INTERFACE
+  "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-maybe-uninitialized;-Wno-restrict>")
+
+include(csrc/cpu/sources.cmake)
+file(GLOB host_sources CONFIGURE_DEPENDS csrc/core/*.cpp csrc/link/*.cpp)
+list(APPEND host_sources ${cpu_sources})
+
+if(TORCH_BLIT_TESTS)
+  enable_testing()
+  add_subdirectory(test/cpp)
+  return()
+endif()
+
+include(cmake/cuda.cmake)
+
+file(GLOB_RECURSE ops_sources CONFIGURE_DEPENDS ops/*.cpp)
+if(NOT BLIT_WITH_CUDA)
+  list(FILTER ops_sources EXCLUDE REGEX "/ops/(pinning|runtime/(cuda_runtime|pinned|streams))\\.cpp$")
+endif()
+
+add_library(torch_blit SHARED ${host_sources} ${ops_sources})
+# Without OpenMP, at::parallel_for runs on one thread and does not say so.
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+target_link_libraries(torch_blit PRIVATE blit_options OpenMP::OpenMP_CXX ${TORCH_CPU_LIBRARIES})
+target_link_options(torch_blit PRIVATE LINKER:--no-undefined)
+
+if(BLIT_WITH_CUDA)
+  file(GLOB cuda_sources CONFIGURE_DEPENDS csrc/cuda/*.cu csrc/cuda/*.cpp)
+  target_sources(torch_blit PRIVATE ${cuda_sources})
+  target_compile_definitions(torch_blit PRIVATE BLIT_WITH_CUDA)
+  target_compile_options(torch_blit PRIVATE
+    "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xfatbin=-compress-all>")
+  target_link_libraries(torch_blit PRIVATE CUDA::cudart ${TORCH_CUDA_LIBRARIES})
+endif()
+
+# The loader reads this before the library, to catch a PyTorch other than the one built for.
+file(CONFIGURE OUTPUT build_info.json CONTENT [[{
+  "version": "@PROJECT_VERSION@",
+  "torch": "@TORCH_VERSION@",
+  "cuda": "@BLIT_CUDA_VERSION@",
+  "architectures": "@BLIT_CUDA_ARCHITECTURES@",
+  "compiler": "@CMAKE_CXX_COMPILER_ID@ @CMAKE_CXX_COMPILER_VERSION@"
+}
+]] @ONLY)
+
+install(TARGETS torch_blit LIBRARY DESTINATION lib)
+install(FILES ${PROJECT_BINARY_DIR}/build_info.json DESTINATION lib)

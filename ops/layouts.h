@@ -1,0 +1,31 @@
+// From Tensors to Layouts.
+#pragma once
+
+#include <optional>
+
+#include "ops/checks.h"
+
+namespace blit::ops {
+
+// Packed dtypes have none.
+inline std::optional<DType> dtype_of(at::ScalarType type) {
+  switch (type) {
+#define BLIT_CASE(id, name, width, cpp_type) \
+  case at::ScalarType::id: return DType::id;
+    BLIT_DTYPES(BLIT_CASE)
+#undef BLIT_CASE
+    default: return std::nullopt;
+  }
+}
+
+Element element_of(const at::Tensor& tensor);
+
+// Both need a tensor that is not empty, and raise if it reaches past its storage. Take a call's
+// written tensors first: writing may move a lazily cloned storage.
+Layout layout_to_write(Op op, const Argument& argument);
+Layout layout_to_read(Op op, const Argument& argument);
+
+// As layout_to_read(), broadcast to `shape`.
+Layout layout_to_read(Op op, const Argument& argument, at::IntArrayRef shape);
+
+}  // namespace blit::ops

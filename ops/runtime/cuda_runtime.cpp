@@ -1,0 +1,160 @@
+#include "ops/runtime/cuda_runtime.h"
+
+#include <ATen/core/CachingHostAllocator.h>
+#include <ATen/cuda/PeerToPeerAccess.h>
+#include <c10/cuda/CUDACachingAllocator.h>
+#include <c10/cuda/CUDAGuard.h>
+
+#include <map>
+#include <mutex>
+
+#include "csrc/link/peer_probe.h"
+#include "ops/runtime/pinned.h"
+#include "ops/runtime/streams.h"
+
+namespace blit::ops {
+namespace {
+
+using c10::cuda::CUDAGuard;
+using link::kHost;
+using link::PeerAccess;
+using link::Queue;
+
+void fail_if_told_to() {
+  int64_t& steps = settings().steps_until_failure;
+  TORCH_CHECK(steps == 0 || --steps > 0, "blit: injected failure");
+}
+
+bool claims_peer_access(int device, int other) {
+  return physical(device) == physical(other) ||
+         (at::cuda::get_p2p_access(physical(device), physical(other)) &&
+          at::cuda::get_p2p_access(physical(other), physical(device)));
+}
+
+cudaMemcpyKind kind_of(const link::Dma& dma) {
+  if (dma.src_device == kHost) return cudaMemcpyHostToDevice;
+  return dma.dst_device == kHost ? cudaMemcpyDeviceToHost : cudaMemcpyDeviceToDevice;
+}
+
+}  // namespace
+
+// Lanes have rejoined the current streams by now, so those speak for all of the call's work. GPU
+// scratch needs nothing more, as it was allocated on them.
+CudaRuntime::~CudaRuntime() {
+  if (pinned_.empty()) return;
+  try {
+    for (const int device : busy_devices_) {
+      if (capturing(device)) continue;  // A graph's memory is the user's to keep.
+      const c10::cuda::CUDAStream stream = current_stream(device);
+      PinnedHold hold(stream);
+      for (const PinnedUse& use : pinned_) hold.add(use.data, use.context);
+    }
+  } catch (const std::exception& error) {
+    TORCH_WARN("blit: could not keep pinned memory for queued work: ", error.what());
+  }
+}
+
+cudaStream_t CudaRuntime::begin_step(Queue queue) {
+  fail_if_told_to();
+  if (std::find(busy_devices_.begin(), busy_devices_.end(), queue.device) == busy_devices_.end()) {
+    busy_devices_.push_back(queue.device);
+  }
+  return stream_of(queue);
+}
+
+void CudaRuntime::run(Queue queue, const Plan& plan) {
+  if (queue.on_host()) return HostRuntime::run(queue, plan);
+  const CUDAGuard guard(physical(queue.device));
+  cuda::run(plan, {begin_step(queue), settings().cuda});
+}
+
+void CudaRuntime::run(Queue queue, const link::Job& job) {
+  if (queue.on_host()) return HostRuntime::run(queue, job);
+  const CUDAGuard guard(physical(queue.device));
+  job.on_gpu({begin_step(queue), settings().cuda});
+}
+
+void CudaRuntime::transfer(Queue queue, const link::Dma& dma) {
+  const CUDAGuard guard(physical(queue.device));
+  cudaStream_t stream = begin_step(queue);
+  void* dst = pointer_at(dma.dst);
+  const void* src = pointer_at(dma.src);
+  if (dma.rows > 1) {
+    C10_CUDA_CHECK(cudaMemcpy2DAsync(dst, dma.dst_pitch, src, dma.src_pitch, dma.row_bytes,
+                                     dma.rows, kind_of(dma), stream));
+  } else if (kind_of(dma) == cudaMemcpyDeviceToDevice && dma.dst_device != dma.src_device) {
+    // The allocator knows which call its kind of memory needs.
+    C10_CUDA_CHECK(c10::cuda::CUDACachingAllocator::memcpyAsync(
+        dst, physical(dma.dst_device), src, physical(dma.src_device), dma.row_bytes, stream,
+        claims_peer_access(dma.src_device, dma.dst_device)));
+  } else {
+    C10_CUDA_CHECK(cudaMemcpyAsync(dst, src, dma.row_bytes, kind_of(dma), stream));
+  }
+}
+
+void CudaRuntime::record(Queue queue, int event_id) {
+  const CUDAGuard guard(physical(queue.device));
+  C10_CUDA_CHECK(cudaEventRecord(event_of({queue.device, event_id}), stream_of(queue)));
+}
+
+void CudaRuntime::wait(Queue queue, link::Event event) {
+  const CUDAGuard guard(physical(queue.on_host() ? event.device : queue.device));
+  C10_CUDA_CHECK(queue.on_host() ? cudaEventSynchronize(event_of(event))
+                                 : cudaStreamWaitEvent(stream_of(queue), event_of(event)));
+}
+
+void CudaRuntime::synchronize(Queue queue) {
+  const CUDAGuard guard(physical(queue.device));
+  c10::cuda::stream_synchronize(stream_of(queue));
+  if (queue.lane != link::Lane::Current) return;
+  busy_devices_.erase(std::remove(busy_devices_.begin(), busy_devices_.end(), queue.device),
+                      busy_devices_.end());
+}
+
+Address CudaRuntime::allocate(link::Site site, int64_t bytes) {
+  if (site.memory == link::Memory::Pageable) return HostRuntime::allocate(site, bytes);
+  fail_if_told_to();
+  if (site.on_host()) {
+    c10::DataPtr scratch = at::getHostAllocator(at::kCUDA)->allocate(bytes);
+    pinned_.push_back({scratch.get(), scratch.get_context()});
+    return keep(std::move(scratch));
+  }
+  const c10::cuda::CUDAStreamGuard guard(current_stream(site.device));
+  return keep(c10::cuda::CUDACachingAllocator::get()->allocate(bytes));
+}
+
+PeerAccess CudaRuntime::peer_access(int device, int other) {
+  if (settings().peer_access == 0) return PeerAccess::None;
+  static std::mutex mutex;
+  static std::map<std::pair<int, int>, PeerAccess> known;
+  const std::pair<int, int> pair = std::minmax(device, other);
+  const std::lock_guard lock(mutex);
+  if (const auto found = known.find(pair); found != known.end()) return found->second;
+
+  CudaRuntime runtime;
+  link::Executor executor(runtime, settings().limits);
+  for (const int gpu : {device, other}) {
+    executor.refuse_capture(gpu, "the first transfer between two GPUs waits, to test their link");
+  }
+  if (!claims_peer_access(device, other)) return known[pair] = PeerAccess::None;
+  if (link::peer_access_delivers(executor, device, other)) return known[pair] = PeerAccess::Direct;
+  TORCH_WARN("blit: cuda:", device, " and cuda:", other,
+             " claim peer access but lose data over it. Their transfers go through the host.");
+  return known[pair] = PeerAccess::Faulty;
+}
+
+bool CudaRuntime::capturing(int device) {
+  const CUDAGuard guard(physical(device));
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  C10_CUDA_CHECK(cudaStreamIsCapturing(current_stream(device).stream(), &status));
+  return status != cudaStreamCaptureStatusNone;
+}
+
+link::Site CudaRuntime::use_host_memory(const c10::Storage& storage, Span span) {
+  const c10::DataPtr& data = storage.data_ptr();
+  const link::Site site = host_site(data, span);
+  if (site.memory == link::Memory::Pinned) pinned_.push_back({data.get(), data.get_context()});
+  return site;
+}
+
+}  // namespace blit::ops

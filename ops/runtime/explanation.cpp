@@ -1,0 +1,126 @@
+#include "ops/runtime/explanation.h"
+
+#include <algorithm>
+#include <memory>
+#include <sstream>
+
+namespace blit::ops {
+namespace {
+
+thread_local std::unique_ptr<Explanation> explanation;
+
+std::string device_name(int device) {
+  return device == link::kHost ? "cpu" : "cuda:" + std::to_string(device);
+}
+
+std::string queue_name(link::Queue queue) {
+  constexpr const char* kLanes[] = {"", " (in)", " (out)"};
+  return device_name(queue.device) + kLanes[static_cast<int>(queue.lane)];
+}
+
+std::string event_name(link::Event event) {
+  return "event " + std::to_string(event.id) + " of " + device_name(event.device);
+}
+
+void add_once(std::vector<std::string>& names, const std::string& name) {
+  if (std::find(names.begin(), names.end(), name) == names.end()) names.push_back(name);
+}
+
+// No text here has a character that JSON must escape.
+template <class T>
+std::string json_list(const std::vector<T>& items) {
+  const char* quote = std::is_same_v<T, std::string> ? "\"" : "";
+  std::ostringstream out;
+  out.imbue(std::locale::classic());
+  for (const T& item : items) out << (&item == items.data() ? "" : ", ") << quote << item << quote;
+  return "[" + out.str() + "]";
+}
+
+}  // namespace
+
+void Explanation::begin() { explanation = std::make_unique<Explanation>(); }
+
+std::string Explanation::end() {
+  const std::unique_ptr<Explanation> finished = std::move(explanation);
+  return finished ? finished->to_json() : "{}";
+}
+
+Explanation* Explanation::active() { return explanation.get(); }
+
+void Explanation::note(link::Queue queue, const std::string& text) {
+  steps_.push_back(queue_name(queue) + ": " + text);
+}
+
+void Explanation::note_kernel(link::Queue queue, const std::string& name, int64_t launches) {
+  add_once(kernels_, name);
+  if (!queue.on_host()) launches_ += launches;
+}
+
+void Explanation::run(link::Queue queue, const Plan& plan) {
+  if (shape_.empty()) {
+    for (const JointAxis& axis : plan.axes) shape_.insert(shape_.begin(), axis.size);
+  }
+  note_kernel(queue, name_of(plan.walk), 1);
+  note(queue, to_string(plan));
+}
+
+void Explanation::run(link::Queue queue, const link::Job& job) {
+  note_kernel(queue, job.name, job.launches);
+  note(queue, job.name);
+}
+
+void Explanation::transfer(link::Queue queue, const link::Dma& dma) {
+  ++transfers_;
+  const std::string rows = dma.rows > 1 ? std::to_string(dma.rows) + " rows of " : "";
+  note(queue, "dma of " + rows + std::to_string(dma.row_bytes) + " bytes, " +
+                  device_name(dma.src_device) + " > " + device_name(dma.dst_device));
+}
+
+void Explanation::record(link::Queue queue, int event_id) {
+  note(queue, "record " + event_name({queue.device, event_id}));
+}
+
+void Explanation::wait(link::Queue queue, link::Event event) {
+  waits_ |= queue.on_host();
+  note(queue, "wait for " + event_name(event));
+}
+
+void Explanation::synchronize(link::Queue queue) {
+  waits_ = true;
+  note({}, "wait for " + queue_name(queue));
+}
+
+// Aligned like real scratch, and where no tensor can be.
+Address Explanation::allocate(link::Site site, int64_t bytes) {
+  constexpr Address kNowhere = Address{1} << 60;
+  constexpr int64_t kSpacing = int64_t{1} << 40;
+  if (!site.on_host()) {
+    gpu_bytes_ += bytes;
+  } else {
+    (site.memory == link::Memory::Pinned ? pinned_bytes_ : pageable_bytes_) += bytes;
+  }
+  return kNowhere + allocations_++ * kSpacing;
+}
+
+link::PeerAccess Explanation::peer_access(int device, int other) {
+  return machine_->peer_access(device, other);
+}
+
+bool Explanation::capturing(int device) { return machine_->capturing(device); }
+
+void Explanation::announce(const char* route) { add_once(routes_, route); }
+
+std::string Explanation::to_json() const {
+  const auto field = [](const char* name, const std::string& value) {
+    return std::string("\"") + name + "\": " + value + ", ";
+  };
+  return "{" + field("routes", json_list(routes_)) + field("kernels", json_list(kernels_)) +
+         field("shape", json_list(shape_)) + field("launches", std::to_string(launches_)) +
+         field("transfers", std::to_string(transfers_)) +
+         field("gpu_scratch_bytes", std::to_string(gpu_bytes_)) +
+         field("pinned_scratch_bytes", std::to_string(pinned_bytes_)) +
+         field("pageable_scratch_bytes", std::to_string(pageable_bytes_)) +
+         field("waits", waits_ ? "true" : "false") + "\"steps\": " + json_list(steps_) + "}";
+}
+
+}  // namespace blit::ops

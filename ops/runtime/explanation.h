@@ -1,0 +1,51 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "csrc/link/runtime.h"
+
+namespace blit::ops {
+
+// A Runtime that writes the steps down and does none of them.
+class Explanation final : public link::Runtime {
+ public:
+  // Between begin() and end(), this thread's calls are explained and not run.
+  static void begin();
+  static std::string end();  // As JSON.
+  static Explanation* active();
+
+  // Questions about the machine still need the real one.
+  void ask(link::Runtime* machine) { machine_ = machine; }
+
+  void run(link::Queue queue, const Plan& plan) override;
+  void run(link::Queue queue, const link::Job& job) override;
+  void transfer(link::Queue queue, const link::Dma& dma) override;
+  void record(link::Queue queue, int event_id) override;
+  void wait(link::Queue queue, link::Event event) override;
+  void synchronize(link::Queue queue) override;
+  Address allocate(link::Site site, int64_t bytes) override;
+  link::PeerAccess peer_access(int device, int other) override;
+  bool capturing(int device) override;
+  void announce(const char* route) override;
+
+ private:
+  void note(link::Queue queue, const std::string& text);
+  void note_kernel(link::Queue queue, const std::string& name, int64_t launches);
+  std::string to_json() const;
+
+  link::Runtime* machine_ = nullptr;
+  std::vector<std::string> routes_;
+  std::vector<std::string> kernels_;
+  std::vector<std::string> steps_;
+  std::vector<int64_t> shape_;
+  int64_t launches_ = 0;
+  int64_t transfers_ = 0;
+  int64_t allocations_ = 0;
+  int64_t gpu_bytes_ = 0;
+  int64_t pinned_bytes_ = 0;
+  int64_t pageable_bytes_ = 0;
+  bool waits_ = false;
+};
+
+}  // namespace blit::ops

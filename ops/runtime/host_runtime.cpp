@@ -1,0 +1,48 @@
+#include "ops/runtime/host_runtime.h"
+
+#include <ATen/Parallel.h>
+#include <c10/core/CPUAllocator.h>
+
+#include "csrc/cpu/kernels.h"
+
+namespace blit::ops {
+namespace {
+
+void parallel_for(int64_t count, int64_t grain, const cpu::RangeBody& body) {
+  at::parallel_for(0, count, grain, body);
+}
+
+[[noreturn]] void no_gpu() { throw std::logic_error("blit: a GPU step in a build without CUDA"); }
+
+}  // namespace
+
+void HostRuntime::run(link::Queue queue, const Plan& plan) {
+  if (!queue.on_host()) no_gpu();
+  cpu::run(plan, parallel_for);
+}
+
+void HostRuntime::run(link::Queue queue, const link::Job& job) {
+  if (!queue.on_host()) no_gpu();
+  job.on_host(parallel_for);
+}
+
+Address HostRuntime::allocate(link::Site site, int64_t bytes) {
+  if (site.memory != link::Memory::Pageable) no_gpu();
+  return keep(c10::GetCPUAllocator()->allocate(bytes));
+}
+
+Address HostRuntime::keep(c10::DataPtr scratch) {
+  return address_of(scratch_.emplace_back(std::move(scratch)).get());
+}
+
+void HostRuntime::transfer(link::Queue /*queue*/, const link::Dma& /*dma*/) { no_gpu(); }
+void HostRuntime::record(link::Queue /*queue*/, int /*event_id*/) { no_gpu(); }
+void HostRuntime::wait(link::Queue /*queue*/, link::Event /*event*/) { no_gpu(); }
+void HostRuntime::synchronize(link::Queue /*queue*/) { no_gpu(); }
+link::PeerAccess HostRuntime::peer_access(int /*device*/, int /*other*/) { no_gpu(); }
+bool HostRuntime::capturing(int /*device*/) { no_gpu(); }
+link::Site HostRuntime::use_host_memory(const c10::Storage& /*storage*/, Span /*span*/) {
+  no_gpu();
+}
+
+}  // namespace blit::ops

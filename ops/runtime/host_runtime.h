@@ -1,0 +1,37 @@
+#pragma once
+
+#include <c10/core/Allocator.h>
+#include <c10/core/Storage.h>
+
+#include <vector>
+
+#include "csrc/link/runtime.h"
+
+namespace blit::ops {
+
+// The CPU's half of the Runtime, on PyTorch's thread pool and allocator. A build without CUDA has
+// no other, and its checks let no GPU step get this far.
+class HostRuntime : public link::Runtime {
+ public:
+  void run(link::Queue queue, const Plan& plan) override;
+  void run(link::Queue queue, const link::Job& job) override;
+  void transfer(link::Queue queue, const link::Dma& dma) override;
+  void record(link::Queue queue, int event_id) override;
+  void wait(link::Queue queue, link::Event event) override;
+  void synchronize(link::Queue queue) override;
+  Address allocate(link::Site site, int64_t bytes) override;
+  link::PeerAccess peer_access(int device, int other) override;
+  bool capturing(int device) override;
+
+  // What kind of memory the span is, for a call in which a GPU takes part. Pinned memory is then
+  // kept from reuse until the call's work is done.
+  virtual link::Site use_host_memory(const c10::Storage& storage, Span span);
+
+ protected:
+  Address keep(c10::DataPtr scratch);
+
+ private:
+  std::vector<c10::DataPtr> scratch_;
+};
+
+}  // namespace blit::ops

@@ -1,0 +1,59 @@
+#include "ops/runtime/settings.h"
+
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+namespace blit::ops {
+
+Settings& settings() {
+  static Settings instance;
+  return instance;
+}
+
+int64_t exchange_setting(std::string_view name, int64_t value) {
+#define BLIT_SETTING(path) \
+  { #path, &settings().path }
+  const std::pair<std::string_view, int64_t*> table[] = {
+      BLIT_SETTING(limits.plan.max_count),
+      BLIT_SETTING(limits.plan.min_ragged_row_vectors),
+      BLIT_SETTING(limits.plan.min_transpose_run),
+      BLIT_SETTING(limits.plan.enough_transpose_run),
+      BLIT_SETTING(limits.plan.max_packed_channels),
+      BLIT_SETTING(limits.plan.min_packed_count),
+      BLIT_SETTING(limits.slots),
+      BLIT_SETTING(limits.pinned_piece_bytes),
+      BLIT_SETTING(limits.ring_piece_bytes),
+      BLIT_SETTING(limits.min_piece_bytes),
+      BLIT_SETTING(limits.min_pieces),
+      BLIT_SETTING(limits.mapped_kernel_bytes),
+      BLIT_SETTING(limits.mapped_scatter_count),
+      BLIT_SETTING(limits.driver_pageable_bytes),
+      BLIT_SETTING(limits.min_dma_row_bytes),
+      BLIT_SETTING(limits.min_dma_bytes),
+      BLIT_SETTING(limits.max_dma_pitch),
+      BLIT_SETTING(cuda.row_threads),
+      BLIT_SETTING(cuda.line_bytes),
+      BLIT_SETTING(cuda.long_row_bytes),
+      BLIT_SETTING(cuda.row_group_dst_bytes),
+      BLIT_SETTING(cuda.row_group_src_bytes),
+      BLIT_SETTING(cuda.tile_threads),
+      BLIT_SETTING(cuda.tile_bytes),
+      BLIT_SETTING(cuda.tile_dst_preference),
+      BLIT_SETTING(cuda.band_tiles),
+      BLIT_SETTING(cuda.min_tiles_per_edge),
+      BLIT_SETTING(cuda.packed_threads),
+      BLIT_SETTING(cuda.packed_tile_bytes),
+      BLIT_SETTING(cuda.strided_threads),
+      BLIT_SETTING(peer_access),
+      BLIT_SETTING(logical_peer_stream),
+      BLIT_SETTING(steps_until_failure),
+  };
+#undef BLIT_SETTING
+  for (const auto& [path, field] : table) {
+    if (path.substr(path.rfind('.') + 1) == name) return std::exchange(*field, value);
+  }
+  throw std::runtime_error("blit: there is no setting " + std::string(name));
+}
+
+}  // namespace blit::ops

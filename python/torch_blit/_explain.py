@@ -1,0 +1,77 @@
+"""What a call would do, from the very code that would do it."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+_STEPS_SHOWN = 24
+
+
+@dataclass(frozen=True)
+class Explanation:
+    route: str
+    """Such as "gpu", "dma" or "ring". Several are joined by " + ", and no work is "none"."""
+    shape: tuple[int, ...]
+    """The first kernel's axes after sorting and merging, outermost first."""
+    kernel: str
+    """Such as "dense", "rows" or "transpose", joined in the same way."""
+    launches: int
+    """Kernels on a GPU."""
+    transfers: int
+    """Copies by the driver."""
+    waits: bool
+    """Whether the host waits for a GPU."""
+    gpu_scratch_bytes: int
+    pinned_scratch_bytes: int
+    pageable_scratch_bytes: int
+    steps: tuple[str, ...]
+
+    @property
+    def scratch_bytes(self) -> int:
+        return self.gpu_scratch_bytes + self.pinned_scratch_bytes + self.pageable_scratch_bytes
+
+    def __str__(self) -> str:
+        lines = [
+            f"route      {self.route}{', and the host waits' if self.waits else ''}",
+            f"kernel     {self.kernel}",
+            f"shape      {' x '.join(map(str, self.shape)) or 'none'}",
+            f"launches   {self.launches}",
+            f"transfers  {self.transfers}",
+            f"scratch    {self.gpu_scratch_bytes} bytes on the GPU, {self.pinned_scratch_bytes} "
+            f"pinned, {self.pageable_scratch_bytes} pageable",
+            "steps",
+            *(f"  {step}" for step in self.steps[:_STEPS_SHOWN]),
+        ]
+        if len(self.steps) > _STEPS_SHOWN:
+            lines.append(f"  and {len(self.steps) - _STEPS_SHOWN} more")
+        return "\n".join(lines)
+
+
+def _is_operator(op: object) -> bool:
+    if getattr(op, "__module__", "") in ("torch_blit._operators", "torch_blit._lists"):
+        return True
+    name = getattr(getattr(op, "overloadpacket", op), "_qualified_op_name", "")
+    return name.startswith("blit::") and not name.startswith("blit::_")
+
+
+def explain(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
+    """What `op(*args, **kwargs)` would do, without doing it. Bad arguments raise as usual."""
+    # Anything else would really run, and around operators that do nothing.
+    if not _is_operator(op):
+        raise RuntimeError(f"blit.explain: op must be one of blit's operators, but is {op!r}")
+    with torch.no_grad():
+        torch.ops.blit._begin_explaining()
+        try:
+            op(*args, **kwargs)
+        finally:
+            facts = json.loads(torch.ops.blit._end_explaining())
+    return Explanation(
+        route=" + ".join(facts.pop("routes")) or "none",
+        kernel=" + ".join(facts.pop("kernels")) or "none",
+        shape=tuple(facts.pop("shape")),
+        steps=tuple(facts.pop("steps")),
+        **facts,
+    )

@@ -1,0 +1,100 @@
+"""The benchmark: each case beside PyTorch and the measured limit of the hardware."""
+
+import argparse
+import json
+import re
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+
+from torch_blit._about import about
+from torch_blit._library import build_info
+from torch_blit.bench import gpu, link
+from torch_blit.bench.case import Case, Table
+from torch_blit.bench.report import markdown
+from torch_blit.bench.timing import Result, measure
+
+TABLES = [gpu.TABLE, *link.TABLES]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-t",
+        "--table",
+        action="append",
+        choices=[table.name for table in TABLES],
+        help="a table to run, and may be repeated (default: all that this machine can)",
+    )
+    parser.add_argument("-k", "--filter", type=_pattern, default="", help="a regex on case names")
+    parser.add_argument("--compile", action="store_true", help="also time torch.compile (slow)")
+    parser.add_argument(
+        "--no-peers", action="store_true", help="time only torch-blit and the limit"
+    )
+    parser.add_argument("--rounds", type=_positive, default=7, help="timings a median is taken of")
+    parser.add_argument("--each", action="store_true", help="print every case of a group")
+    parser.add_argument("--list", action="store_true", help="name the cases and run none")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="write every result here too")
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be 1 or more")
+    return int(text)
+
+
+def _selected(arguments: argparse.Namespace) -> list[tuple[Table, list[Case]]]:
+    has_gpu = bool(build_info.cuda) and torch.cuda.is_available()
+    selected = []
+    for table in TABLES:
+        if arguments.table and table.name not in arguments.table:
+            continue
+        cases = [case for case in table.cases() if arguments.filter.search(case.name)]
+        if cases and table.needs_gpu and not has_gpu and not arguments.list:
+            print(f"Skipping the {table.name} table: it needs CUDA and a GPU.", file=sys.stderr)
+        elif cases:
+            selected.append((table, cases))
+    return selected
+
+
+def _measure_all(table: Table, cases: list[Case], arguments: argparse.Namespace) -> list[Result]:
+    results = []
+    for number, case in enumerate(cases, 1):
+        torch.manual_seed(0)
+        results.append(measure(case, arguments.rounds, arguments.compile, not arguments.no_peers))
+        figure = results[-1].ratios["blit"]
+        print(f"[{table.name} {number}/{len(cases)}] {case.name}: {figure:.2f}", file=sys.stderr)
+    return results
+
+
+def run(arguments: argparse.Namespace) -> None:
+    selected = _selected(arguments)
+    if not selected:
+        raise SystemExit("No case to run. `bench --list` names them all.")
+    if arguments.list:
+        for table, cases in selected:
+            print("\n".join(f"{table.name}: {case.name}" for case in cases))
+        return
+
+    machine = about()
+    tables: dict[str, object] = {}
+
+    def save() -> None:
+        if arguments.json:
+            arguments.json.write_text(json.dumps({"machine": machine, "tables": tables}, indent=1))
+
+    save()  # A path that cannot be written fails now, and not after the run.
+    print("; ".join(f"{name}: {value}" for name, value in machine.items()))
+    for table, cases in selected:
+        results = _measure_all(table, cases, arguments)
+        print(f"\n{table.meaning}\n\n{markdown(results, not arguments.each)}", flush=True)
+        tables[table.name] = [asdict(result) for result in results]
+        save()

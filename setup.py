@@ -1,0 +1,34 @@
+"""Drives CMake, which is the only description of the build."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+ROOT = Path(__file__).resolve().parent
+
+
+class CMakeBuild(build_ext):
+    def run(self) -> None:
+        if shutil.which("cmake") is None:
+            raise SystemExit("torch-blit needs CMake to build. Run `pip install cmake`.")
+        build = Path(self.build_temp).resolve()
+        package = (ROOT / "python" if self.inplace else Path(self.build_lib)) / "torch_blit"
+        jobs = os.environ.get("MAX_JOBS") or str(os.cpu_count() or 1)
+        for arguments in (
+            ["-S", str(ROOT), "-B", str(build), f"-DPython_EXECUTABLE={sys.executable}"],
+            ["--build", str(build), "--parallel", jobs],
+            ["--install", str(build), "--prefix", str(package)],
+        ):
+            subprocess.run(["cmake", *arguments], check=True)
+
+
+setup(
+    # The extension has no sources of its own: it makes the wheel a platform wheel.
+    ext_modules=[Extension("torch_blit.lib.libtorch_blit", sources=[])],
+    cmdclass={"build_ext": CMakeBuild},
+)

@@ -1,0 +1,27 @@
+import random
+
+import pytest
+import torch
+from support import DEVICES, PLACE_PAIRS, on_places
+
+
+@pytest.fixture(params=[on_places(device) for device in DEVICES])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(params=[on_places(*pair) for pair in PLACE_PAIRS])
+def places(request):
+    """Where the destination and the source are."""
+    return request.param
+
+
+@pytest.fixture
+def rng(request):
+    """Seeded by the test's name, so that each parameter gets cases of its own."""
+    return random.Random(request.node.name)
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)

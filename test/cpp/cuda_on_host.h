@@ -1,0 +1,114 @@
+// Runs the kernels' own source on host threads, where the sanitizers can see it. Include it first.
+// It is a test aid, and no substitute for a run on a GPU.
+#pragma once
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <cstring>
+#include <stdexcept>
+#include <thread>
+#include <vector>
+
+#include "csrc/cuda/kernels.h"
+
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): CUDA's own names.
+#define __global__
+#define __grid_constant__
+#define __shared__ static
+#define BLIT_DEVICE inline
+
+namespace blit::cuda {
+
+using std::min;
+
+struct alignas(16) uint4 {
+  uint32_t x, y, z, w;
+};
+
+struct Dim {
+  unsigned x;
+};
+
+inline thread_local Dim threadIdx;
+inline thread_local Dim blockIdx;
+inline Dim blockDim;
+inline pthread_barrier_t block_barrier;  // ThreadSanitizer misreports std::barrier.
+inline char* block_shared_memory;
+
+inline void __syncthreads() { pthread_barrier_wait(&block_barrier); }
+inline uint32_t __umulhi(uint32_t a, uint32_t b) { return uint64_t{a} * b >> 32; }
+inline uint64_t __umul64hi(uint64_t a, uint64_t b) {
+  return static_cast<unsigned __int128>(a) * b >> 64;
+}
+inline uint32_t __funnelshift_r(uint32_t low, uint32_t high, uint32_t shift) {
+  return (uint64_t{high} << 32 | low) >> (shift % 32);
+}
+
+template <class T>
+T atomicCAS(T* address, T expected, T value) {
+  __atomic_compare_exchange_n(address, &expected, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+  return expected;
+}
+
+template <class T>
+void atomicMax(T* address, T value) {
+  for (T seen = 0; (seen = atomicCAS(address, seen, std::max(seen, value))) < value;) {
+  }
+}
+
+template <class T>
+void atomicMin(T* address, T value) {
+  for (T seen = ~T{0}; (seen = atomicCAS(address, seen, std::min(seen, value))) > value;) {
+  }
+}
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
+
+inline char* shared_memory() { return block_shared_memory; }
+
+inline void copy_aligned(void* to, const void* from, int bytes, Address address) {
+  if (address % bytes != 0) throw std::logic_error("a misaligned access");
+  std::memcpy(to, from, bytes);
+}
+
+template <int Bytes>
+void load_global(uint32_t* words, Address address) {
+  copy_aligned(words, pointer_at(address), Bytes, address);
+}
+
+template <int Bytes>
+void store_global(Address address, const uint32_t* words) {
+  copy_aligned(pointer_at(address), words, Bytes, address);
+}
+
+template <int Bytes>
+void start_copy_to_shared(char* shared, Address global) {
+  copy_aligned(shared, pointer_at(global), Bytes, global | address_of(shared));
+}
+
+inline void finish_copies_to_shared() {}
+
+// A block's threads run at once, and the blocks one after another.
+template <class... Parameters, class... Arguments>
+void launch(void (*kernel)(Parameters...), int64_t blocks, int64_t threads, int64_t shared_bytes,
+            const Launcher& /*launcher*/, const Arguments&... arguments) {
+  if (shared_bytes > 48 << 10 || threads > 1024) throw std::logic_error("too large a block");
+  std::vector<char> shared(shared_bytes, '?');
+  block_shared_memory = shared.data();
+  blockDim.x = threads;
+  pthread_barrier_init(&block_barrier, nullptr, threads);
+  std::vector<std::jthread> block;
+  for (unsigned thread = 0; thread < threads; ++thread) {
+    block.emplace_back([&, thread] {
+      threadIdx.x = thread;
+      for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) {
+        kernel(arguments...);
+        __syncthreads();
+      }
+    });
+  }
+  block.clear();
+  pthread_barrier_destroy(&block_barrier);
+}
+
+}  // namespace blit::cuda

@@ -1,0 +1,144 @@
+#include "test/cpp/fake_runtime.h"
+
+namespace blit::test {
+
+using link::Memory;
+using link::Queue;
+
+void FakeRuntime::place(const Bytes& memory, link::Site site) {
+  regions_.push_back(
+      {{address_of(memory.data()), address_of(memory.data() + memory.size())}, site});
+}
+
+link::Site FakeRuntime::site_at(Address address) const {
+  for (const Region& region : regions_) {
+    if (region.span.intersects({address, address + 1})) return region.site;
+  }
+  throw std::logic_error("a step uses memory that is nobody's");
+}
+
+// Returns whether the memory is on the other GPU.
+bool FakeRuntime::check_reach(Queue queue, Address address) const {
+  const link::Site site = site_at(address);
+  if (site.device == queue.device || site.memory == Memory::Pinned) return false;
+  if (queue.on_host() || site.on_host() || peers != link::PeerAccess::Direct) {
+    throw std::logic_error("a kernel uses memory that it cannot reach");
+  }
+  return true;
+}
+
+FakeRuntime::Stream& FakeRuntime::stream(Queue queue) {
+  const int64_t eagerness = random_.pick({1, 30, 1000});
+  return streams_.try_emplace({queue.device, queue.lane}, Stream{{}, eagerness}).first->second;
+}
+
+void FakeRuntime::enqueue(Queue queue, std::function<void()> work) {
+  if (queue.on_host()) return work();
+  stream(queue).steps.push_back({std::move(work), nullptr});
+}
+
+void FakeRuntime::run_until(const std::function<bool()>& done) {
+  while (!done()) {
+    Stream* chosen = nullptr;
+    int64_t total = 0;
+    for (auto& [key, candidate] : streams_) {
+      if (candidate.steps.empty()) continue;
+      if (const auto& after = candidate.steps.front().after; after && !*after) continue;
+      total += candidate.eagerness;
+      if (random_.below(total) < candidate.eagerness) chosen = &candidate;
+    }
+    if (chosen == nullptr) throw std::logic_error("deadlock");
+    chosen->steps.front().work();
+    chosen->steps.pop_front();
+  }
+}
+
+void FakeRuntime::drain(Queue queue) {
+  if (!queue.on_host()) run_until([&] { return stream(queue).steps.empty(); });
+}
+
+bool FakeRuntime::idle() const {
+  return std::all_of(streams_.begin(), streams_.end(),
+                     [](const auto& entry) { return entry.second.steps.empty(); });
+}
+
+void FakeRuntime::begin_step() {
+  if (steps_until_failure > 0 && --steps_until_failure == 0) throw std::bad_alloc();
+  ++steps;
+  // The GPUs may get on with earlier work at any time.
+  if (random_.one_in(4)) run_until([&] { return idle() || random_.one_in(3); });
+}
+
+void FakeRuntime::run(Queue queue, const Plan& plan) {
+  begin_step();
+  const bool remote_dst = check_reach(queue, plan.dst);
+  const bool remote_src = plan.reads_source() && check_reach(queue, plan.src);
+  if ((remote_dst || remote_src) && peers_lose_data) return;
+  enqueue(queue, [plan] { cpu::run(plan, serial_for); });
+}
+
+void FakeRuntime::run(Queue queue, const link::Job& job) {
+  begin_step();
+  enqueue(queue, [work = job.on_host] { work(serial_for); });
+}
+
+void FakeRuntime::transfer(Queue queue, const link::Dma& dma) {
+  begin_step();
+  const link::Site dst = site_at(dma.dst);
+  const link::Site src = site_at(dma.src);
+  if (dst.device != dma.dst_device || src.device != dma.src_device ||
+      dst.memory == Memory::PartlyPinned || src.memory == Memory::PartlyPinned ||
+      (dma.rows > 1 && std::min(dma.dst_pitch, dma.src_pitch) < dma.row_bytes)) {
+    throw std::logic_error("a transfer that the driver would refuse");
+  }
+  if (peers_lose_data && !dst.on_host() && !src.on_host() && dst.device != src.device) return;
+  const auto work = [dma] {
+    for (int64_t row = 0; row < dma.rows; ++row) {
+      memcpy(pointer_at(dma.dst + row * dma.dst_pitch), pointer_at(dma.src + row * dma.src_pitch),
+             dma.row_bytes);
+    }
+  };
+  enqueue(queue, work);
+  if (src.memory == Memory::Pageable) drain(queue);  // The driver reads it before it returns.
+}
+
+void FakeRuntime::record(Queue queue, int event_id) {
+  const auto reached = events_[{queue.device, event_id}] = std::make_shared<bool>(false);
+  enqueue(queue, [reached] { *reached = true; });
+}
+
+void FakeRuntime::wait(Queue queue, link::Event event) {
+  const std::shared_ptr<bool> reached = events_.at({event.device, event.id});
+  if (!queue.on_host()) return stream(queue).steps.push_back({[] {}, reached});
+  ++host_waits;
+  run_until([&] { return *reached; });
+}
+
+void FakeRuntime::synchronize(Queue queue) {
+  ++host_waits;
+  drain(queue);
+}
+
+Address FakeRuntime::allocate(link::Site site, int64_t bytes) {
+  begin_step();
+  scratch_bytes[site.device] += bytes;
+  call_scratch_.push_back(&scratch_.emplace_back(bytes, 0xEE));
+  place(scratch_.back(), site);
+  return address_of(scratch_.back().data());
+}
+
+void FakeRuntime::end_call() {
+  for (Bytes* scratch : std::exchange(call_scratch_, {})) {
+    const link::Site site = site_at(address_of(scratch->data()));
+    const std::vector<int> users =
+        site.memory == Memory::Pinned ? std::vector{0, 1} : std::vector{site.device};
+    const auto left = std::make_shared<size_t>(users.size());
+    for (const int device : users) {
+      enqueue({device}, [=] {
+        if (--*left == 0) std::fill(scratch->begin(), scratch->end(), 0xEE);
+      });
+    }
+  }
+}
+
+}  // namespace blit::test

@@ -1,0 +1,77 @@
+// Two GPUs made of host memory. Their steps are deferred, and run in a random legal order.
+#pragma once
+
+#include <deque>
+#include <list>
+#include <map>
+#include <memory>
+
+#include "csrc/link/runtime.h"
+#include "test/cpp/samples.h"
+
+namespace blit::test {
+
+class FakeRuntime final : public link::Runtime {
+ public:
+  explicit FakeRuntime(Random& random) : random_(random) {}
+
+  link::PeerAccess peers = link::PeerAccess::Direct;
+  bool peers_lose_data = false;
+  bool in_capture = false;
+  int64_t steps_until_failure = 0;
+
+  // What the calls so far have done.
+  std::string route;
+  int64_t steps = 0;
+  int64_t host_waits = 0;
+  std::map<int, int64_t> scratch_bytes;  // By device.
+
+  // Tells where memory is, so that a step that could not reach it throws.
+  void place(const Bytes& memory, link::Site site);
+  void enqueue(link::Queue queue, std::function<void()> work);
+  void drain(link::Queue queue);
+  bool idle() const;
+
+  // As the allocators do: once the current streams get here, scratch is someone else's.
+  void end_call();
+
+  void run(link::Queue queue, const Plan& plan) override;
+  void run(link::Queue queue, const link::Job& job) override;
+  void transfer(link::Queue queue, const link::Dma& dma) override;
+  void record(link::Queue queue, int event_id) override;
+  void wait(link::Queue queue, link::Event event) override;
+  void synchronize(link::Queue queue) override;
+  Address allocate(link::Site site, int64_t bytes) override;
+  link::PeerAccess peer_access(int /*device*/, int /*other*/) override { return peers; }
+  bool capturing(int /*device*/) override { return in_capture; }
+  void announce(const char* name) override { route = name; }
+
+ private:
+  struct Step {
+    std::function<void()> work;
+    std::shared_ptr<bool> after;  // An event's record.
+  };
+  struct Stream {
+    std::deque<Step> steps;
+    int64_t eagerness;  // Very uneven, so that one stream often runs far ahead of another.
+  };
+  struct Region {
+    Span span;
+    link::Site site;
+  };
+
+  Stream& stream(link::Queue queue);
+  void begin_step();
+  void run_until(const std::function<bool()>& done);
+  link::Site site_at(Address address) const;
+  bool check_reach(link::Queue queue, Address address) const;
+
+  Random& random_;
+  std::map<std::pair<int, link::Lane>, Stream> streams_;
+  std::map<std::pair<int, int>, std::shared_ptr<bool>> events_;
+  std::vector<Region> regions_;
+  std::list<Bytes> scratch_;
+  std::vector<Bytes*> call_scratch_;
+};
+
+}  // namespace blit::test

@@ -1,0 +1,70 @@
+#include "csrc/core/overlap.h"
+
+#include <gtest/gtest.h>
+
+#include <set>
+
+#include "test/cpp/samples.h"
+
+namespace blit::test {
+namespace {
+
+Layout tangled(Random& random) {
+  Layout layout{random.below(120), {raw_dtype(random.pick({1, 2, 4, 8}))}, {}};
+  for (int64_t rank = random.below(4); rank > 0; --rank) {
+    layout.add_outer_axis(1 + random.below(5), random.below(30) * layout.element.width());
+  }
+  return layout;
+}
+
+std::multiset<Address> bytes_of(const Layout& layout, int64_t count) {
+  std::multiset<Address> bytes;
+  for (int64_t i = 0; i < count; ++i) {
+    for (int k = 0; k < layout.element.width(); ++k) bytes.insert(layout.address_at(i) + k);
+  }
+  return bytes;
+}
+
+Overlap brute_force(const Layout& a, int64_t a_count, const Layout& b, int64_t b_count) {
+  const std::multiset<Address> of_a = bytes_of(a, a_count);
+  for (const Address byte : bytes_of(b, b_count)) {
+    if (of_a.contains(byte)) return Overlap::Yes;
+  }
+  return Overlap::No;
+}
+
+TEST(Overlap, AgreesWithBruteForce) {
+  Random random(1);
+  for (int i = 0; i < 20000; ++i) {
+    const Layout a = tangled(random);
+    const Layout b = tangled(random);
+    ASSERT_EQ(overlap(a, b), brute_force(a, a.count(), b, b.count()));
+    const int64_t count = 1 + random.below(std::min(a.count(), b.count()));
+    ASSERT_EQ(prefix_overlap(a, b, count), brute_force(a, count, b, count));
+    const std::multiset<Address> bytes = bytes_of(a, a.count());
+    const bool repeats = std::adjacent_find(bytes.begin(), bytes.end()) != bytes.end();
+    ASSERT_EQ(self_overlap(a), repeats ? Overlap::Yes : Overlap::No);
+  }
+}
+
+TEST(Overlap, OrdinaryViewsOfAnySizeTakeAFewSteps) {
+  constexpr int64_t kSide = 1 << 24;
+  const Element element{DType::Float};
+  const Layout left{0, element, {{kSide / 2, 4}, {kSide, 4 * kSide}}};
+  const Layout right_turned{2 * kSide, element, {{kSide, 4 * kSide}, {kSide / 2, 4}}};
+  EXPECT_EQ(overlap(left, right_turned, 8), Overlap::No);
+  EXPECT_EQ(overlap({0, element, {{kSide, 16}}}, {4, element, {{kSide, 24}}}, 8), Overlap::No);
+  EXPECT_EQ(overlap({0, element, {{kSide, 16}}}, {8, element, {{kSide, 24}}}, 8), Overlap::Yes);
+}
+
+TEST(Overlap, AHardCaseGivesUp) {
+  Random random(2);
+  Layout layout{0, {}, {}};
+  for (int i = 0; i < 40; ++i)
+    layout.add_outer_axis(2, (int64_t{1} << 55) + random.below(int64_t{1} << 55));
+  EXPECT_EQ(overlap(layout, {layout.span().end / 2, {}, {}}), Overlap::Unknown);
+  EXPECT_EQ(self_overlap(layout), Overlap::Unknown);
+}
+
+}  // namespace
+}  // namespace blit::test

@@ -1,0 +1,198 @@
+// Every route, with the steps in random legal orders.
+#include <gtest/gtest.h>
+
+#include <set>
+
+#include "csrc/link/peer_probe.h"
+#include "csrc/link/transfer.h"
+#include "test/cpp/fake_runtime.h"
+
+namespace blit::test {
+namespace {
+
+using link::kHost;
+using link::Memory;
+using link::PeerAccess;
+using link::Site;
+
+constexpr Site kPinned{kHost, Memory::Pinned};
+
+link::Limits tiny_limits(Random& random) {
+  link::Limits limits;
+  limits.slots = random.pick({1, 2, 4});
+  limits.pinned_piece_bytes = 1024;
+  limits.ring_piece_bytes = 512;
+  limits.min_piece_bytes = limits.min_dma_bytes = limits.mapped_kernel_bytes = 128;
+  limits.driver_pageable_bytes = 64;
+  limits.mapped_scatter_count = 8;
+  limits.min_dma_row_bytes = 8;
+  limits.max_dma_pitch = 1000;
+  return limits;
+}
+
+// A random call between a GPU and somewhere else.
+struct Scenario {
+  Random& random;
+  bool swapping = random.one_in(3);
+  link::Limits limits = tiny_limits(random);
+  FakeRuntime runtime{random};
+  link::Executor executor{runtime, limits};
+  Shape shape = random.shape(1500);
+  Sample dst{random, shape, random.pick({DType::Float, DType::Float, DType::Short})};
+  Sample src{random, random.one_in(6) ? random.reshape(shape) : shape,
+             swapping ? dst.layout.element.dtype : DType::Float};
+  Bytes staging = Bytes(random.pick({4, 30, 700}));
+  link::Transfer transfer{
+      {dst.layout, src.layout, dst.layout.count()},
+      Site::gpu(0),
+      random.pick({Site::gpu(1), kPinned, kPinned, Site{}, Site{kHost, Memory::PartlyPinned}}),
+      random.one_in(2)};
+
+  explicit Scenario(Random& random) : random(random) {
+    if (random.one_in(2)) std::swap(transfer.dst, transfer.src);
+    runtime.peers = random.pick({PeerAccess::Direct, PeerAccess::None});
+    runtime.place(dst.memory, transfer.dst);
+    runtime.place(src.memory, transfer.src);
+    runtime.place(staging, kPinned);
+    if (swapping) return;
+    Pair& pair = transfer.pair;
+    if (random.one_in(6)) pair.count = 1 + random.below(pair.count);
+    if (random.one_in(6) && !pair.src.axes.empty()) pair.src.axes.back().stride = 0;
+    if (random.one_in(4)) {
+      transfer.staging = {kPinned, {address_of(staging.data()), address_of(&staging.back()) + 1}};
+    }
+  }
+
+  void call() { (swapping ? link::swap : link::copy)(executor, transfer); }
+
+  // Where work on a tensor is ordered: its GPU's stream, which serves pinned memory too.
+  link::Queue queue_of(Site site) const {
+    return {site.memory == Memory::Pinned ? transfer.gpu() : site.device};
+  }
+
+  // The tensor gets its values only in stream order.
+  void produce(Bytes& memory, Site site) {
+    const Bytes values = memory;
+    std::fill(memory.begin(), memory.end(), 0x11);
+    runtime.enqueue(queue_of(site),
+                    [&memory, values] { std::ranges::copy(values, memory.begin()); });
+  }
+
+  // The tensor is read and overwritten at the first moment that the contract allows.
+  void consume(Bytes& memory, Site site, Bytes& seen) {
+    runtime.enqueue(
+        transfer.non_blocking || !transfer.crosses_host_link() ? queue_of(site) : link::Queue{},
+        [&] {
+          seen = memory;
+          std::fill(memory.begin(), memory.end(), 0x22);
+        });
+  }
+};
+
+TEST(Routes, GiveTheRightBytesInAnyLegalOrder) {
+  Random random(1);
+  std::set<std::string> routes;
+  for (int i = 0; i < 4000; ++i) {
+    Scenario s(random);
+    const Pair& pair = s.transfer.pair;
+    const Bytes dst_after = s.dst.after_copy(pair.src, pair.count);
+    const Bytes src_after = s.swapping ? s.src.after_copy(pair.dst, pair.count) : s.src.memory;
+    s.produce(s.dst.memory, s.transfer.dst);
+    s.produce(s.src.memory, s.transfer.src);
+    s.call();
+    s.runtime.end_call();
+    std::fill(s.staging.begin(), s.staging.end(), 0x33);
+    Bytes dst_seen;
+    Bytes src_seen;
+    s.consume(s.dst.memory, s.transfer.dst, dst_seen);
+    s.consume(s.src.memory, s.transfer.src, src_seen);
+    const int first = static_cast<int>(random.below(2));
+    s.runtime.drain({first});
+    s.runtime.drain({1 - first});
+
+    SCOPED_TRACE("case " + std::to_string(i) + ", " + s.runtime.route);
+    routes.insert(s.runtime.route);
+    ASSERT_TRUE(dst_seen == dst_after && src_seen == src_after);
+    ASSERT_TRUE(s.runtime.idle()) << "a lane did not rejoin its stream";
+    for (const auto& [device, bytes] : s.runtime.scratch_bytes) {
+      ASSERT_LE(bytes, device == kHost && s.transfer.staging
+                           ? 0
+                           : s.limits.slots * s.limits.pinned_piece_bytes);
+    }
+    const bool in_stream_order =
+        s.transfer.crosses_host_link()
+            ? s.transfer.non_blocking && s.transfer.host().memory == Memory::Pinned
+            : !s.transfer.staging;
+    ASSERT_TRUE(!in_stream_order || s.runtime.host_waits == 0);
+  }
+  EXPECT_EQ(routes,
+            (std::set<std::string>{"dma", "host relay", "mapped kernel", "peer dma", "peer kernel",
+                                   "pinned pipeline", "ring", "staging ring"}));
+}
+
+TEST(Routes, AFailedPipelineLeavesNothingRunning) {
+  Random random(2);
+  int failures = 0;
+  for (int i = 0; i < 1000; ++i) {
+    Scenario s(random);
+    s.runtime.steps_until_failure = 5 + random.below(20);
+    try {
+      s.call();
+    } catch (const std::bad_alloc&) {
+      if (s.runtime.scratch_bytes.empty()) continue;
+      ++failures;
+      ASSERT_TRUE(s.runtime.idle()) << s.runtime.route;
+    }
+  }
+  EXPECT_GT(failures, 100);
+}
+
+TEST(Routes, DuringCaptureEitherNeverWaitOrRefuseBeforeTheFirstStep) {
+  Random random(3);
+  int refusals = 0;
+  for (int i = 0; i < 1000; ++i) {
+    Scenario s(random);
+    s.runtime.in_capture = true;
+    try {
+      s.call();
+      ASSERT_EQ(s.runtime.host_waits + s.runtime.scratch_bytes[kHost], 0);
+    } catch (const link::Refusal&) {
+      ++refusals;
+      ASSERT_EQ(s.runtime.steps, 0);
+    }
+  }
+  EXPECT_GT(refusals, 100);
+  EXPECT_LT(refusals, 900);
+}
+
+TEST(Routes, TheProbeNoticesPeersThatLoseData) {
+  Random random(4);
+  const link::Limits limits;
+  for (int i = 0; i < 20; ++i) {
+    FakeRuntime runtime(random);
+    runtime.peers_lose_data = i % 2 == 0;
+    link::Executor executor(runtime, limits);
+    EXPECT_EQ(link::peer_access_delivers(executor, 0, 1), !runtime.peers_lose_data);
+  }
+}
+
+TEST(Routes, ARawTransferAvoidsAFaultyLink) {
+  Random random(5);
+  const link::Limits limits;
+  FakeRuntime runtime(random);
+  runtime.peers = PeerAccess::Faulty;
+  runtime.peers_lose_data = true;
+  const Bytes src{11, 22, 33};
+  Bytes dst(3);
+  runtime.place(src, Site::gpu(0));
+  runtime.place(dst, Site::gpu(1));
+  link::Executor executor(runtime, limits);
+  const Pair pair{Layout::contiguous(address_of(dst.data()), {}, 3),
+                  Layout::contiguous(address_of(src.data()), {}, 3), 3};
+  link::driver_copy(executor, {pair, Site::gpu(1), Site::gpu(0)});
+  runtime.drain({1});
+  EXPECT_EQ(dst, src);
+}
+
+}  // namespace
+}  // namespace blit::test

@@ -1,0 +1,62 @@
+"""Places for tensors, and the marks that skip what this machine cannot run."""
+
+from contextlib import contextmanager
+
+import pytest
+import torch
+
+import torch_blit as blit
+
+GPUS = torch.cuda.device_count() if blit.build_info.cuda else 0
+needs_gpu = pytest.mark.skipif(GPUS < 1, reason="needs a GPU")
+needs_two_gpus = pytest.mark.skipif(GPUS < 2, reason="needs two GPUs")
+
+DEVICES = ["cpu", "cuda"]
+LINK_PAIRS = [("cuda", "cpu"), ("cpu", "cuda"), ("cuda", "pinned"), ("pinned", "cuda")]
+PLACE_PAIRS = [("cpu", "cpu"), ("cuda", "cuda"), *LINK_PAIRS]
+MIB = 2**20
+
+# Thresholds so low that small tensors take every route, in many pieces.
+TINY_LIMITS = {
+    "max_count": 3000,
+    "pinned_piece_bytes": 2048,
+    "ring_piece_bytes": 1024,
+    "min_piece_bytes": 256,
+    "mapped_kernel_bytes": 200,
+    "mapped_scatter_count": 16,
+    "driver_pageable_bytes": 100,
+    "min_dma_row_bytes": 8,
+    "min_dma_bytes": 256,
+}
+
+
+def on_places(*places):
+    marks = [] if set(places) == {"cpu"} else [needs_gpu]
+    return pytest.param(places if len(places) > 1 else places[0], marks=marks, id="<".join(places))
+
+
+def put(tensor, place):
+    """A copy in `place`: "cpu", "pinned" or a CUDA device."""
+    return tensor.cpu().pin_memory() if place == "pinned" else tensor.to(place, copy=True)
+
+
+def finish():
+    if GPUS:
+        for index in range(GPUS):
+            torch.cuda.synchronize(index)
+
+
+def keep_busy(milliseconds=50):
+    """Delays the current stream, and returns an event that says whether the delay is over."""
+    torch.cuda._sleep(milliseconds * 2_000_000)
+    return torch.cuda.current_stream().record_event()
+
+
+@contextmanager
+def gpu_scratch_at_most(limit):
+    torch.cuda.synchronize()
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    yield
+    assert torch.cuda.max_memory_allocated() - before <= limit
+    assert torch.cuda.memory_allocated() == before

@@ -1,5 +1,7 @@
 #include "test/cpp/fake_runtime.h"
 
+#include <utility>
+
 namespace blit::test {
 
 using link::Memory;

@@ -21,10 +21,11 @@ SHORT_NAMES = {
     torch.int32: "i32",
     torch.int64: "i64",
 }
-DTYPES = [
-    getattr(torch, name)
-    for name in ["bool", "uint8", "int8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu", "float16", "bfloat16", "float32", "float64", "complex32", "complex64", "complex128"]
-]
+_DTYPE_NAMES = """
+bool uint8 int8 int16 uint16 int32 uint32 int64 uint64 float8_e4m3fn float8_e4m3fnuz float8_e5m2
+float8_e5m2fnuz float8_e8m0fnu float16 bfloat16 float32 float64 complex32 complex64 complex128
+"""
+DTYPES: list[torch.dtype] = [getattr(torch, name) for name in _DTYPE_NAMES.split()]
 
 
 @dataclass

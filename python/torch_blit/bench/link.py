@@ -203,7 +203,7 @@ TABLES = [
     ),
     Table(
         "beside",
-        "An 8192 x 8192 bf16 matmul beside a transfer: its speed as a share of that beside a flat DMA.",
+        "An 8192 x 8192 bf16 matmul beside a transfer: its speed, as a share of that beside a DMA.",
         needs_gpu=True,
         cases=_beside_cases,
     ),

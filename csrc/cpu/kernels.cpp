@@ -1,5 +1,9 @@
 #include "csrc/cpu/kernels.h"
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #include "csrc/cpu/runs.h"
 
 namespace blit::cpu {
@@ -104,9 +108,48 @@ void walk_tiles(const Plan& plan, RunFunction function, ParallelFor parallel_for
   });
 }
 
+void stream_bytes(Address dst, Address src, int64_t bytes) {
+  int64_t done = 0;
+#ifdef __SSE2__
+  done = std::min(-dst & 63, bytes);
+  memcpy(pointer_at(dst), pointer_at(src), done);
+  for (const int64_t end = done + (bytes - done) / 64 * 64; done < end; done += 16) {
+    _mm_stream_si128(pointer_at<__m128i>(dst + done), load_unaligned<__m128i>(src + done));
+  }
+#endif
+  memcpy(pointer_at(dst + done), pointer_at(src + done), bytes - done);
+}
+
+void stream_run(const Plan& plan, Address dst, Address src, JointAxis run) {
+  stream_bytes(dst, src, run.size * plan.dst_element.width());
+}
+
+void fence() {
+#ifdef __SSE2__
+  _mm_sfence();
+#endif
+}
+
 }  // namespace
 
-void run(const Plan& plan, ParallelFor parallel_for) {
+void copy_bytes(Address dst, Address src, int64_t bytes, Stores stores) {
+  if (stores == Stores::Streaming) {
+    stream_bytes(dst, src, bytes);
+    fence();
+  } else {
+    memcpy(pointer_at(dst), pointer_at(src), bytes);
+  }
+}
+
+void run(const Plan& plan, ParallelFor parallel_for, Stores stores) {
+  if (stores == Stores::Streaming && plan.action == Action::Copy &&
+      (plan.walk == Walk::Dense || plan.walk == Walk::Rows) &&
+      plan.axes[0].src_stride == plan.src_element.width()) {
+    return parallel_for(plan.count, grain(plan), [&](int64_t begin, int64_t end) {
+      walk_rows(plan, stream_run, begin, end);
+      fence();
+    });
+  }
   const RunFunction function = run_function(plan);
   if (plan.walk == Walk::Transpose || plan.walk == Walk::Packed) {
     return walk_tiles(plan, function, parallel_for);

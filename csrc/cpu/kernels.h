@@ -11,7 +11,14 @@ namespace blit::cpu {
 using RangeBody = std::function<void(int64_t, int64_t)>;
 using ParallelFor = void (*)(int64_t count, int64_t grain, const RangeBody& body);
 
-void run(const Plan& plan, ParallelFor parallel_for);
+// Streaming stores pass the caches by, which pays only when the data would not stay in them. A
+// caller that hands over large work in small pieces knows that better than each piece does.
+enum class Stores { ByWorkSize, Streaming };
+
+void run(const Plan& plan, ParallelFor parallel_for, Stores stores = Stores::ByWorkSize);
+
+// A dense copy on the calling thread. The two ranges must not overlap.
+void copy_bytes(Address dst, Address src, int64_t bytes, Stores stores);
 
 // Scatters values of dst's element type to the row-major positions `keys`, in order, skipping
 // those that are out of range.

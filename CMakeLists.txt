@@ -36,7 +36,14 @@ list(APPEND host_sources ${cpu_sources})
 
 if(TORCH_BLIT_TESTS)
   enable_testing()
-  add_subdirectory(test/cpp)
+  find_package(GTest)
+  if(GTest_FOUND)
+    add_subdirectory(test/cpp)
+  else()
+    message(NOTICE "torch-blit: the C++ tests will be skipped, because GoogleTest was not found")
+    add_test(NAME blit_tests COMMAND ${CMAKE_COMMAND} -E echo "needs GoogleTest")
+    set_tests_properties(blit_tests PROPERTIES SKIP_REGULAR_EXPRESSION "needs GoogleTest")
+  endif()
   return()
 endif()
 
@@ -61,6 +68,8 @@ if(BLIT_WITH_CUDA)
     "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xfatbin=-compress-all>")
   target_link_libraries(torch_blit PRIVATE CUDA::cudart ${TORCH_CUDA_LIBRARIES})
 endif()
+
+include(cmake/binding.cmake)
 
 # The loader reads this before the library, to catch a PyTorch other than the one built for.
 file(CONFIGURE OUTPUT build_info.json CONTENT [[{

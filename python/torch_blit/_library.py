@@ -7,6 +7,8 @@ from pathlib import Path
 import torch
 
 LIBRARY_DIR = Path(__file__).resolve().parent / "lib"
+cmake_prefix_path = str(LIBRARY_DIR.parent / "share" / "cmake")
+"""For CMAKE_PREFIX_PATH, so that `find_package(TorchBlit)` finds this installation."""
 REBUILD = (
     "run `pip install --no-build-isolation --force-reinstall --no-deps .` in its source folder"
 )

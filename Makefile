@@ -1,0 +1,59 @@
+# Each target does its own set-up. It uses the PyTorch of $(PYTHON) if there is one, and installs
+# whatever is missing into $(VENV), never into that Python.
+PYTHON ?= python3
+VENV ?= .venv
+BUILD ?= build
+MAX_JOBS ?= $(shell nproc)
+SANITIZER ?= address,undefined
+CMAKE_FLAGS ?=
+PYTEST_FLAGS ?=
+
+active_python := $(shell command -v $(PYTHON))
+export PYTHONPATH := $(CURDIR)/python$(if $(PYTHONPATH),:$(PYTHONPATH))
+# For a CMake that pip installed.
+export PATH := $(abspath $(VENV))/bin:$(PATH)
+
+# $(call python_with,test) is a Python that has PyTorch and requirements/test.txt.
+python_with = $(shell $(active_python) tools/environment.py $(VENV) $(1))$(if \
+  $(filter 0,$(.SHELLSTATUS)),,$(error The Python environment could not be set up))
+configure = cmake -S . -B $(1) $(if $(shell command -v ninja),-G Ninja) \
+  -DPython_EXECUTABLE=$(call python_with) $(CMAKE_FLAGS)
+comma := ,
+cpp_build = $(BUILD)/test-$(subst $(comma),-,$(SANITIZER))
+
+.PHONY: build demo test test-cpp test-python lint tidy clean
+.NOTPARALLEL:
+
+build:
+	$(call configure,$(BUILD)/library)
+	cmake --build $(BUILD)/library --parallel $(MAX_JOBS)
+	cmake --install $(BUILD)/library --prefix python/torch_blit
+
+demo: build
+	$(call python_with) examples/demo.py
+
+test: build test-cpp test-python
+
+test-cpp:
+	$(call configure,$(cpp_build)) -DTORCH_BLIT_TESTS=ON -DTORCH_BLIT_SANITIZER=$(SANITIZER)
+	cmake --build $(cpp_build) --parallel $(MAX_JOBS)
+	ctest --test-dir $(cpp_build) --output-on-failure --no-tests=error
+
+test-python: build
+	$(call python_with,test) -m pytest $(PYTEST_FLAGS)
+
+lint:
+	$(call python_with,lint) -m ruff check
+	$(call python_with,lint) -m ruff format --check
+	$(call python_with,lint test) -m mypy
+	find csrc ops python test -path python/torch_blit -prune -o \
+	  -regex '.*\.\(h\|cpp\|cu\|cuh\)' -print0 | xargs -0 clang-format --dry-run --Werror
+
+# Reads the compiler's flags from the two builds, so both are configured first.
+tidy:
+	$(call configure,$(BUILD)/library)
+	$(call configure,$(cpp_build)) -DTORCH_BLIT_TESTS=ON -DTORCH_BLIT_SANITIZER=$(SANITIZER)
+	$(active_python) tools/tidy.py --jobs $(MAX_JOBS) $(BUILD)/library $(cpp_build)
+
+clean:
+	rm -rf $(BUILD) dist python/*.egg-info $(addprefix python/torch_blit/,lib include share)

@@ -1,0 +1,17 @@
+# A short way from Python into the dispatcher, for long lists. The package works without it.
+
+file(GLOB binding_source CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python/binding.cpp)
+if(NOT binding_source)
+  return()
+endif()
+
+find_package(Python QUIET COMPONENTS Interpreter Development.Module)
+if(NOT Python_Development.Module_FOUND)
+  message(NOTICE "torch-blit: long lists will be slower to pass, because Python.h was not found")
+  return()
+endif()
+
+Python_add_library(_binding MODULE ${binding_source})
+target_link_libraries(_binding PRIVATE blit_options ${TORCH_ROOT}/lib/libtorch_python.so
+                      ${TORCH_CPU_LIBRARIES})
+install(TARGETS _binding LIBRARY DESTINATION lib)

@@ -1,0 +1,75 @@
+"""Runs clang-tidy on every C++ source of some configured builds.
+
+Nearly all of its time goes to PyTorch's and GoogleTest's headers, so the sources in one folder that
+share their flags are checked as one unit. Their private names must therefore differ.
+"""
+
+import argparse
+import json
+import shlex
+import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+# The CUDA headers are compiled for the host under names that a shim defines, such as threadIdx.
+CHECKED_ALONE = ("cuda_",)
+Flags = tuple[str, ...]
+
+
+def flags_of(command: str) -> Flags:
+    words = shlex.split(command)
+    flags = words[1 : words.index("-o")]
+    return tuple(flag for flag in flags if not flag.startswith(("-W", "-fsanitize", "-fopenmp")))
+
+
+def unit_of(source: Path) -> str:
+    folder = source.relative_to(ROOT).parts[0]
+    alone = folder == "csrc" or (folder == "test" and source.name.startswith(CHECKED_ALONE))
+    return str(source) if alone else folder
+
+
+def units_of(builds: list[Path]) -> dict[tuple[str, Flags], list[Path]]:
+    flags: dict[Path, Flags] = {}
+    for build in builds:
+        for entry in json.loads((build / "compile_commands.json").read_text()):
+            if entry["file"].endswith(".cpp"):
+                flags.setdefault(Path(entry["file"]).resolve(), flags_of(entry["command"]))
+    # These are built only by a test, against the installed header.
+    library_flags = (*flags[ROOT / "ops" / "library.cpp"], f"-I{ROOT}/ops/include")
+    flags.update(dict.fromkeys(ROOT.glob("test/consumer/*.cpp"), library_flags))
+    units: dict[tuple[str, Flags], list[Path]] = {}
+    for source, its_flags in flags.items():
+        units.setdefault((unit_of(source), its_flags), []).append(source)
+    return units
+
+
+def check(sources: list[Path], flags: Flags) -> bool:
+    with tempfile.NamedTemporaryFile("w", suffix=".cpp") as unit:
+        unit.writelines(f'#include "{source}"  // NOLINT\n' for source in sources)
+        unit.flush()
+        result = subprocess.run(
+            ["clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy", unit.name, "--", *flags],
+            capture_output=True,
+            text=True,
+        )
+    if result.returncode != 0:
+        print(result.stdout or result.stderr, flush=True)
+    return result.returncode == 0
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("builds", nargs="+", type=Path)
+    parser.add_argument("--jobs", type=int, default=1)
+    arguments = parser.parse_args()
+    units = sorted(units_of(arguments.builds).items(), key=lambda unit: -len(unit[1]))
+    with ThreadPoolExecutor(arguments.jobs) as pool:
+        passed = list(pool.map(lambda unit: check(unit[1], unit[0][1]), units))
+    print(f"clang-tidy: {sum(passed)} of {len(passed)} units are clean")
+    raise SystemExit(not all(passed))
+
+
+if __name__ == "__main__":
+    main()

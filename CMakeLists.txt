@@ -83,3 +83,4 @@ file(CONFIGURE OUTPUT build_info.json CONTENT [[{
 
 install(TARGETS torch_blit LIBRARY DESTINATION lib)
 install(FILES ${PROJECT_BINARY_DIR}/build_info.json DESTINATION lib)
+include(cmake/package.cmake)

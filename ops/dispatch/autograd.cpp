@@ -1,24 +1,57 @@
+// With or without autograd, the operator's own body does the work, so the checks and the values
+// are the same. Its derivative is recorded afterwards.
 #include <ATen/core/LegacyTypeDispatch.h>
 
-#include "ops/dispatch/arguments.h"
+#include "ops/dispatch/derivatives.h"
+#include "ops/dispatch/history.h"
 #include "ops/dispatch/kernels.h"
+#include "ops/dispatch/versions.h"
+#include "ops/runtime/explanation.h"
 
 namespace blit::ops {
+namespace {
+
+template <class Predicate>
+bool any_tensor(Values values, const Predicate& predicate) {
+  bool found = false;
+  for (const c10::IValue& value : values) {
+    for_each_tensor(value, [&](const at::Tensor& tensor, int64_t /*position*/) {
+      // Most tensors have no autograd state at all, which is quick to see.
+      found = found || (tensor.unsafeGetTensorImpl()->autograd_meta() && predicate(tensor));
+    });
+  }
+  return found;
+}
+
+}  // namespace
 
 void autograd_kernel(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
                      torch::jit::Stack* stack) {
-  const bool grad_mode = c10::GradMode::is_enabled();
-  for_each_tensor(op, *stack, [&](const Argument& argument, bool written) {
-    const bool wants_grad = grad_mode && argument->requires_grad();
-    BLIT_CHECK(op_name(op),
-               !(wants_grad && written &&
-                 (argument->is_view() ? argument->_base() : argument.tensor).is_leaf()),
-               argument, " is a leaf that requires grad, so it cannot be written in grad mode");
-    BLIT_CHECK(op_name(op), !wants_grad && !argument->_fw_grad(0).defined(), argument,
-               " takes part in autograd, but the operator has no derivative. Use torch.no_grad()");
-  });
-  const at::AutoDispatchBelowAutograd below;
-  op.redispatchBoxed(keys & c10::after_autograd_keyset, stack);
+  const Values values = values_of(op, *stack);
+  const bool reverse = c10::GradMode::is_enabled() &&
+                       any_tensor(values, [](const at::Tensor& t) { return t.requires_grad(); });
+  const bool wanted = reverse || (in_forward_mode() && any_tensor(values, has_tangent));
+  if (!wanted || Explanation::active() != nullptr) {
+    const at::AutoDispatchBelowAutograd below;
+    op.redispatchBoxed(keys & c10::after_autograd_keyset, stack);
+    return;
+  }
+
+  const Derivative record = derivative_of(op_name(op));
+  check_versions(op, values);
+  if (reverse) {
+    for_each_written(op, values,
+                     [&](const Argument& argument) { check_rewritable(op_name(op), argument); });
+  }
+  std::vector<c10::IValue> kept = values.vec();
+  {
+    // Versions are bumped last: until then, a source that is a view of dst keeps its history.
+    const at::AutoDispatchBelowADInplaceOrView below;
+    op.redispatchBoxed(keys & c10::after_ADInplaceOrView_keyset, stack);
+  }
+  if (!op.schema().returns().empty()) kept.push_back(stack->back());
+  record(kept);
+  bump_versions(op, kept);
 }
 
 }  // namespace blit::ops

@@ -18,6 +18,7 @@ def _processor() -> str:
 def about() -> dict[str, str]:
     gpus = [torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count())]
     cuda = f"CUDA {build_info.cuda} for {build_info.architectures}"
+    levels = ", ".join(torch.ops.blit._cpu_levels())
     return {
         "torch-blit": build_info.version,
         "PyTorch": build_info.torch,
@@ -25,5 +26,6 @@ def about() -> dict[str, str]:
         "compiler": build_info.compiler,
         "kernels": f"CPU, and {cuda}" if build_info.cuda else "CPU only (built without CUDA)",
         "CPU": f"{_processor()}, {torch.get_num_threads()} threads",
+        "CPU level": f"{torch.ops.blit._cpu_level()} (of {levels})",
         "GPUs": ", ".join(gpus) or "none",
     }

@@ -1,0 +1,49 @@
+// A Plan's action, on one row or one line of cells. The walks decide where.
+#pragma once
+
+#include "csrc/core/plan.h"
+#include "csrc/cpu/converter.h"
+
+namespace blit::cpu {
+
+class Actor {
+ public:
+  static constexpr int64_t kMaxCell = 256;  // Elements.
+
+  Actor(const Plan& plan, const Loops& loops);
+
+  // Whether a row only moves or adds bits as they lie, at no cost for ragged ends.
+  bool keeps_bits() const { return write_.keeps_bits(); }
+
+  // Whether on_row() takes this axis.
+  bool is_row(const JointAxis& axis) const;
+
+  void on_row(Address dst, Address src, const JointAxis& row, Hints hints) const;
+
+  // At each step of `along` lies a cell of `length` elements, contiguous on both sides. A
+  // sequence's cells are single elements.
+  void on_cells(Address dst, Address src, const JointAxis& along, int64_t length,
+                bool stream) const;
+
+ private:
+  void broadcast_row(Address dst, Address src, int64_t count, Hints hints) const;
+  void swap_row(Address a, Address b, int64_t count, Hints hints) const;
+  void add_row(Address dst, int64_t count, int32_t ahead) const;
+  void sequence_row(Address dst, int64_t first, int64_t stride, int64_t count, Hints hints) const;
+
+  // These take no more cells than fit a buffer.
+  void on_few_cells(Address dst, Address src, const JointAxis& along, int64_t length,
+                    bool stream) const;
+  void transfer_cells(Address dst, Address src, const JointAxis& along, int64_t length,
+                      bool stream) const;
+
+  const Plan& plan_;
+  const Loops& loops_;
+  int64_t dst_width_;
+  int64_t src_width_;
+  Element computed_;  // What is written from: the source, or the type of the arithmetic.
+  Converter write_;
+  Bits128 pattern_{0, 0};  // The value of a Fill or an Add, repeated.
+};
+
+}  // namespace blit::cpu

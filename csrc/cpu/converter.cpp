@@ -1,0 +1,135 @@
+#include "csrc/cpu/converter.h"
+
+#include "csrc/cpu/buffer.h"
+
+namespace blit::cpu {
+namespace {
+
+// Few enough that the reads of the first step and the writes of the last are in flight together.
+constexpr int64_t kBlocksAtOnce = 4;
+
+DType part_of(DType complex) {
+  if (complex == DType::ComplexHalf) return DType::Half;
+  return complex == DType::ComplexFloat ? DType::Float : DType::Double;
+}
+
+// A real part is the low half of a complex number, so it moves as an integer that is cut short or
+// padded with zeros.
+DType raw_part_of(DType complex) {
+  return complex == DType::ComplexDouble ? DType::Double : raw_dtype(width_of(complex) / 2);
+}
+
+void flip_blocks(SignFlip flip, int64_t width, Address dst, Address src, int64_t blocks) {
+  visit_width(static_cast<int>(width), [=](auto bytes) {
+    using Raw = Bits<decltype(bytes)::value>;
+    for (int64_t at = 0; at < blocks * kBlock * bytes; at += bytes) {
+      store_unaligned(dst + at, flip(load_unaligned<Raw>(src + at)));
+    }
+  });
+}
+
+}  // namespace
+
+Converter::Converter(const Loops& loops, Element to, Element from)
+    : loops_(loops), to_width_(to.width()), from_width_(from.width()), flips_(to, from) {
+  if (to.dtype != from.dtype) add_steps(to.dtype, from.dtype);
+}
+
+void Converter::add_steps(DType to, DType from) {
+  if (is_complex(to) && is_complex(from)) {
+    add_real_steps(part_of(to), part_of(from), 2);
+  } else if (is_complex(to)) {
+    add_real_steps(part_of(to), from, 1);
+    add_step(raw_dtype(width_of(to)), raw_part_of(to));
+  } else if (is_complex(from) && to == DType::Bool) {
+    add_real_steps(to, part_of(from), 2);
+    add_step(to, DType::UInt16);
+  } else if (is_complex(from)) {
+    add_step(raw_part_of(from), raw_dtype(width_of(from)));
+    add_real_steps(to, part_of(from), 1);
+  } else {
+    add_real_steps(to, from, 1);
+  }
+}
+
+// A pair without a loop of its own goes by way of int32 or float32. Either that holds every value
+// of the source, or the rules lead through it anyway.
+void Converter::add_real_steps(DType to, DType from, int parts) {
+  const auto is_whole = [](DType dtype) { return is_integer(dtype) || dtype == DType::Bool; };
+  const bool whole = is_whole(to) && is_whole(from);
+  if (whole && is_integer(to)) to = raw_dtype(width_of(to));
+  if (whole && is_integer(from) && width_of(from) >= width_of(to)) from = raw_dtype(width_of(from));
+  if (to == from) return;
+  if (const CastLoop loop = loops_.cast[index_of(to)][index_of(from)]) {
+    return steps_.push_back({loop, parts});
+  }
+  const DType middle = whole ? DType::Int : DType::Float;
+  add_real_steps(middle, from, parts);
+  add_real_steps(to, middle, parts);
+}
+
+void Converter::add_step(DType to, DType from) {
+  steps_.push_back({loops_.cast[index_of(to)][index_of(from)], 1});
+}
+
+void Converter::convert(Address dst, Address src, int64_t count, Hints hints) const {
+  hints.stream = hints.stream && (dst & (to_width_ - 1)) == 0;
+  int64_t done = 0;
+  if (hints.stream && dst % kLineBytes != 0) {
+    done = std::min((-dst & (kLineBytes - 1)) / to_width_, count);
+    convert_few(dst, src, done, hints);
+  }
+  const int64_t blocks = (count - done) / kBlock;
+  convert_blocks(dst + done * to_width_, src + done * from_width_, blocks, hints);
+  done += blocks * kBlock;
+  if (done < count) {
+    convert_few(dst + done * to_width_, src + done * from_width_, count - done, hints);
+  }
+}
+
+// Less than a block is padded to one, so that an edge takes the same code as the rest.
+void Converter::convert_few(Address dst, Address src, int64_t count, Hints hints) const {
+  Buffer<kBlock * kMaxWidth> in;
+  Buffer<kBlock * kMaxWidth> out;
+  memset(pointer_at(in.address()), 0, kBlock * from_width_);
+  loops_.copy(in.address(), src, count * from_width_, {false, hints.ahead});
+  convert_blocks(out.address(), in.address(), 1, {});
+  loops_.copy(dst, out.address(), count * to_width_, {hints.stream, 0});
+}
+
+void Converter::convert_blocks(Address dst, Address src, int64_t blocks, Hints hints) const {
+  if (steps_.size() == 1 && !flips_.active()) {
+    return steps_[0].loop(dst, src, blocks * steps_[0].parts, hints);
+  }
+  Buffer<kBlocksAtOnce * kBlock * kMaxWidth> buffers[2];
+  for (int64_t done = 0; done < blocks; done += kBlocksAtOnce) {
+    const int64_t now = std::min(kBlocksAtOnce, blocks - done);
+    int stages_left = int{flips_.before.active()} + steps_.size() + int{flips_.after.active()};
+    Address from = 0;
+    Address to = src + done * kBlock * from_width_;
+    const auto next_stage = [&] {
+      from = to;
+      --stages_left;
+      to = stages_left == 0 ? dst + done * kBlock * to_width_ : buffers[stages_left % 2].address();
+    };
+    int32_t ahead = hints.ahead;
+    if (flips_.before.active()) {
+      next_stage();
+      flip_blocks(flips_.before, from_width_, to, from, now);
+      ahead = 0;
+    }
+    for (const Step& step : steps_) {
+      next_stage();
+      step.loop(
+          to, from, now * step.parts,
+          stages_left == 0 ? Hints{hints.stream, ahead, hints.dst_ahead} : Hints{false, ahead});
+      ahead = 0;
+    }
+    if (flips_.after.active()) {
+      next_stage();
+      flip_blocks(flips_.after, to_width_, to, from, now);
+    }
+  }
+}
+
+}  // namespace blit::cpu

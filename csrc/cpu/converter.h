@@ -1,0 +1,42 @@
+// Casts a contiguous run between any two element types, in a few steps through a small buffer.
+#pragma once
+
+#include "csrc/core/inline_vector.h"
+#include "csrc/core/sign_flip.h"
+#include "csrc/cpu/loops.h"
+
+namespace blit::cpu {
+
+class Converter {
+ public:
+  Converter(const Loops& loops, Element to, Element from);
+
+  bool keeps_bits() const { return steps_.empty() && !flips_.active(); }
+
+  void operator()(Address dst, Address src, int64_t count, Hints hints = {}) const {
+    if (keeps_bits()) return loops_.copy(dst, src, count * to_width_, hints);
+    convert(dst, src, count, hints);
+  }
+
+ private:
+  struct Step {
+    CastLoop loop;
+    int parts;  // Of an element: a loop sees a complex number as two real ones.
+  };
+
+  void add_steps(DType to, DType from);
+  void add_real_steps(DType to, DType from, int parts);
+  void add_step(DType to, DType from);
+
+  void convert(Address dst, Address src, int64_t count, Hints hints) const;
+  void convert_few(Address dst, Address src, int64_t count, Hints hints) const;
+  void convert_blocks(Address dst, Address src, int64_t blocks, Hints hints) const;
+
+  const Loops& loops_;
+  int64_t to_width_;
+  int64_t from_width_;
+  CastFlips flips_;
+  InlineVector<Step, 3> steps_;
+};
+
+}  // namespace blit::cpu

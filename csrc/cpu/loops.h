@@ -1,0 +1,78 @@
+// The innermost loops. loops/ compiles them once for each level of the instruction set, and
+// everything else in this folder is compiled once and reaches them through this table.
+#pragma once
+
+#include "csrc/core/bits.h"
+#include "csrc/core/dtype.h"
+
+namespace blit::cpu {
+
+constexpr int64_t kLineBytes = 64;
+constexpr int64_t kBlock = 64;  // Elements. A block of any dtype is whole cache lines.
+constexpr int kDTypeCount = static_cast<int>(DType::ComplexDouble) + 1;
+constexpr int kMaxChannels = 4;
+
+struct Hints {
+  bool stream = false;  // Write whole lines past the caches.
+  // Unless zero, how far beyond the address at work to prefetch, in the source and in a destination
+  // that is not streamed. With 32 bits each, Hints is passed in registers.
+  int32_t ahead = 0;
+  int32_t dst_ahead = 0;
+};
+
+// Equally spaced pieces of contiguous memory.
+struct Cells {
+  int64_t count;
+  int64_t bytes;
+  int64_t dst_stride;
+  int64_t src_stride;
+};
+
+// The rows of a matrix, which need not be equally spaced.
+struct Rows {
+  Address base;
+  const int64_t* offsets;
+  int64_t count;
+};
+
+// To stream, `dst` must start a cache line.
+using CastLoop = void (*)(Address dst, Address src, int64_t blocks, Hints hints);
+// Column i of `src` becomes the row at `dst + i * pitch`.
+using TurnLoop = void (*)(Address dst, int64_t pitch, Rows src, int64_t columns);
+// Between interleaved channels and planes that are `pitch` apart. Needs a block of pixels or more.
+using ChannelLoop = void (*)(Address dst, Address src, int64_t pitch, int64_t pixels,
+                             int64_t ahead);
+using AddLoop = void (*)(Address dst, int64_t bytes, Bits128 pattern, int64_t ahead);
+// Terms of a sequence, for the positions `first + i * stride`.
+using SequenceLoop = void (*)(Address dst, int64_t blocks, uint64_t start, uint64_t step,
+                              int64_t first, int64_t stride);
+
+// Addresses may have any alignment. A `pattern` is an element repeated to fill 16 bytes. The
+// arrays have null where there is no loop.
+struct Loops {
+  void (*copy)(Address dst, Address src, int64_t bytes, Hints hints);
+  void (*copy_cells)(Address dst, Address src, Cells cells);
+  void (*swap)(Address a, Address b, int64_t bytes, Hints hints);
+  void (*fill)(Address dst, int64_t bytes, Bits128 pattern, Hints hints);
+  void (*fence)();  // Orders this thread's streaming stores before its later ones.
+  CastLoop cast[kDTypeCount][kDTypeCount];             // By destination, then source.
+  TurnLoop turn[kMaxWidth + 1];                        // By width.
+  ChannelLoop split[kMaxWidth + 1][kMaxChannels + 1];  // By width, then channels.
+  ChannelLoop merge[kMaxWidth + 1][kMaxChannels + 1];
+  AddLoop add[kDTypeCount];
+  SequenceLoop sequence[kDTypeCount];
+};
+
+constexpr int index_of(DType dtype) { return static_cast<int>(dtype); }
+
+// Into the second-level cache, which can have more misses in flight than the first. It never
+// faults, so the address may lie outside the tensor.
+BLIT_INLINE void prefetch(Address address) { __builtin_prefetch(pointer_at(address), 0, 2); }
+
+extern const Loops kPortableLoops;
+#ifdef __x86_64__
+extern const Loops kAvx2Loops;
+extern const Loops kAvx512Loops;
+#endif
+
+}  // namespace blit::cpu

@@ -1,0 +1,52 @@
+// Add and sequence, in the types that the processor computes in.
+#pragma once
+
+#include "csrc/cpu/loops/vector.h"
+
+namespace blit::cpu::BLIT_LEVEL {
+
+template <class T>
+void add(Address dst, int64_t bytes, Bits128 pattern, int64_t ahead) {
+  const Repeated repeated(pattern);
+  const auto addend = load<Vector<T>>(repeated.at(0));
+  int64_t at = 0;
+  for (; at + kLineBytes <= bytes; at += kLineBytes) {
+    if (ahead != 0) prefetch(dst + at + ahead);
+    for (int i = 0; i < kLineBytes; i += kVectorBytes) {
+      store(dst + at + i, load<Vector<T>>(dst + at + i) + addend);
+    }
+  }
+  for (; at < bytes; at += sizeof(T)) {
+    store(dst + at, static_cast<T>(load<T>(dst + at) + load<T>(repeated.at(at))));
+  }
+}
+
+template <class T>
+void integer_sequence(Address dst, int64_t blocks, uint64_t start, uint64_t step, int64_t first,
+                      int64_t stride) {
+  constexpr int kLanes = kVectorBytes / sizeof(T);
+  start += step * first;
+  step *= stride;
+  T firsts[kLanes];
+  for (int i = 0; i < kLanes; ++i) firsts[i] = static_cast<T>(start + step * i);
+  auto terms = load<Vector<T>>(address_of(firsts));
+  const auto leap = static_cast<T>(step * kLanes);
+  for (int64_t i = 0; i < blocks * kBlock; i += kLanes, terms += leap) {
+    store(dst + i * int64_t{sizeof(T)}, terms);
+  }
+}
+
+// Positions are counted in float64, which is exact for any tensor that fits a memory.
+inline void float_sequence(Address dst, int64_t blocks, uint64_t start, uint64_t step,
+                           int64_t first, int64_t stride) {
+  constexpr int kLanes = kVectorBytes / sizeof(double);
+  double firsts[kLanes];
+  for (int i = 0; i < kLanes; ++i) firsts[i] = static_cast<double>(first + stride * i);
+  auto positions = load<Vector<double>>(address_of(firsts));
+  const auto leap = static_cast<double>(stride * kLanes);
+  for (int64_t i = 0; i < blocks * kBlock; i += kLanes, positions += leap) {
+    store(dst + i * 8, reinterpret<double>(start) + positions * reinterpret<double>(step));
+  }
+}
+
+}  // namespace blit::cpu::BLIT_LEVEL

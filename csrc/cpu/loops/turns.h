@@ -1,0 +1,144 @@
+// Transposition in registers, by width alone.
+#pragma once
+
+#include "csrc/cpu/loops/vector.h"
+
+namespace blit::cpu::BLIT_LEVEL {
+
+// Within each lane, alternates the elements of one half of `a` with those of `b`.
+template <int Half, class V, int... I>
+BLIT_INLINE V interleave(V a, V b, std::integer_sequence<int, I...> /*elements*/) {
+  constexpr int kCount = sizeof...(I);
+  constexpr int kSide = kLaneBytes * kCount / sizeof(V);
+#ifdef __clang__
+  return __builtin_shufflevector(
+      a, b, (I / kSide * kSide + Half * kSide / 2 + I % kSide / 2 + I % 2 * kCount)...);
+#else
+  return __builtin_shuffle(
+      a, b, V{(I / kSide * kSide + Half * kSide / 2 + I % kSide / 2 + I % 2 * kCount)...});
+#endif
+}
+
+template <int Lane, class V>
+BLIT_INLINE Vector<uint64_t, kLaneBytes> lane_of(V vector) {
+  const auto words = reinterpret_cast<Vector<uint64_t, sizeof(V)>>(vector);
+#if defined(__clang__) || __GNUC__ >= 12
+  return __builtin_shufflevector(words, words, 2 * Lane, 2 * Lane + 1);
+#else
+  return Vector<uint64_t, kLaneBytes>{words[2 * Lane], words[2 * Lane + 1]};
+#endif
+}
+
+// Turns a square in each lane. Whole vectors are read and single lanes are written, because the
+// source's rows may all compete for one set of the cache, and those of a buffer do not.
+template <int Width, int Bytes>
+BLIT_INLINE void turn_squares(Address dst, int64_t pitch, Address src, const int64_t* offsets) {
+  using V = Vector<Bits<Width>, Bytes>;
+  constexpr int kSide = kLaneBytes / Width;
+  constexpr auto kElements = std::make_integer_sequence<int, Bytes / Width>{};
+  constexpr int kRounds = std::countr_zero(unsigned{kSide});
+  V rows[kSide];
+#pragma GCC unroll 16
+  for (int i = 0; i < kSide; ++i) rows[i] = load<V>(src + offsets[i]);
+#pragma GCC unroll 4
+  for (int round = 0; round < kRounds; ++round) {
+    V mixed[kSide];
+#pragma GCC unroll 8
+    for (int i = 0; i < kSide; i += 2) {
+      mixed[i] = interleave<0>(rows[i / 2], rows[(i + kSide) / 2], kElements);
+      mixed[i + 1] = interleave<1>(rows[i / 2], rows[(i + kSide) / 2], kElements);
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < kSide; ++i) rows[i] = mixed[i];
+  }
+  const int64_t square = pitch * kSide;
+#pragma GCC unroll 16
+  for (int i = 0; i < kSide; ++i, dst += pitch) {
+    store(dst, lane_of<0>(rows[i]));
+    if constexpr (Bytes > 16) store(dst + square, lane_of<1>(rows[i]));
+    if constexpr (Bytes > 32) {
+      store(dst + 2 * square, lane_of<2>(rows[i]));
+      store(dst + 3 * square, lane_of<3>(rows[i]));
+    }
+  }
+}
+
+// At a ragged edge the last step moves back, and turns some elements twice.
+template <int Width, int Bytes>
+void turn_vectors(Address dst, int64_t pitch, Rows src, int64_t columns) {
+  constexpr int64_t kRows = kLaneBytes / Width;
+  constexpr int64_t kColumns = Bytes / Width;
+  for (int64_t next_row = 0; next_row < src.count; next_row += kRows) {
+    const int64_t row = std::min(next_row, src.count - kRows);
+    for (int64_t next_column = 0; next_column < columns; next_column += kColumns) {
+      const int64_t column = std::min(next_column, columns - kColumns);
+      turn_squares<Width, Bytes>(dst + column * pitch + row * Width, pitch,
+                                 src.base + column * Width, src.offsets + row);
+    }
+  }
+}
+
+template <int Width>
+void turn(Address dst, int64_t pitch, Rows src, int64_t columns) {
+  if (std::min(src.count, columns) * Width >= kLaneBytes) {
+    return columns * Width >= kVectorBytes
+               ? turn_vectors<Width, kVectorBytes>(dst, pitch, src, columns)
+               : turn_vectors<Width, kLaneBytes>(dst, pitch, src, columns);
+  }
+  const auto move = [&](int64_t row, int64_t column) {
+    store(dst + column * pitch + row * Width,
+          load<Bits<Width>>(src.base + src.offsets[row] + column * Width));
+  };
+  if (columns < src.count) {
+    for (int64_t column = 0; column < columns; ++column) {
+      for (int64_t row = 0; row < src.count; ++row) move(row, column);
+    }
+  } else {
+    for (int64_t row = 0; row < src.count; ++row) {
+      for (int64_t column = 0; column < columns; ++column) move(row, column);
+    }
+  }
+}
+
+// The compiler finds the shuffles for these two, given a constant number of channels.
+template <int Width, int Channels>
+void split(Address dst, Address src, int64_t pitch, int64_t pixels, int64_t ahead) {
+  for (int64_t next = 0; next < pixels; next += kBlock) {
+    const int64_t first = std::min(next, pixels - kBlock);
+    const char* in = pointer_at(src + first * Channels * Width);
+    if (ahead != 0) prefetch_all<kBlock * Channels * Width>(address_of(in) + ahead);
+    alignas(kLineBytes) Bits<Width> planes[Channels][kBlock];
+    for (int64_t i = 0; i < kBlock; ++i) {
+#pragma GCC unroll 4
+      for (int c = 0; c < Channels; ++c) {
+        Bits<Width> element;
+        memcpy(&element, in + (i * Channels + c) * Width, Width);
+        planes[c][i] = element;
+      }
+    }
+    for (int c = 0; c < Channels; ++c) {
+      store_all<kBlock * Width>(dst + c * pitch + first * Width, planes[c]);
+    }
+  }
+}
+
+template <int Width, int Channels>
+void merge(Address dst, Address src, int64_t pitch, int64_t pixels, int64_t ahead) {
+  for (int64_t next = 0; next < pixels; next += kBlock) {
+    const int64_t first = std::min(next, pixels - kBlock);
+    alignas(kLineBytes) Bits<Width> planes[Channels][kBlock];
+    for (int c = 0; c < Channels; ++c) {
+      const Address plane = src + c * pitch + first * Width;
+      if (ahead != 0) prefetch_all<kBlock * Width>(plane + ahead);
+      memcpy(planes[c], pointer_at(plane), sizeof(planes[c]));
+    }
+    alignas(kLineBytes) Bits<Width> out[kBlock * Channels];
+    for (int64_t i = 0; i < kBlock; ++i) {
+#pragma GCC unroll 4
+      for (int c = 0; c < Channels; ++c) out[i * Channels + c] = planes[c][i];
+    }
+    store_all<sizeof(out)>(dst + first * Channels * Width, out);
+  }
+}
+
+}  // namespace blit::cpu::BLIT_LEVEL

@@ -1,0 +1,66 @@
+// The walks that take one run after another, in the destination's order.
+#include "csrc/cpu/cursor.h"
+#include "csrc/cpu/walks.h"
+
+namespace blit::cpu {
+
+bool is_long_row(const Work& work, int64_t length) {
+  if (length > Actor::kMaxCell) return true;
+  // A cast pads a ragged end to a whole block, which a short row would mostly consist of.
+  return length * work.widest() >= work.tuning.min_row_bytes &&
+         (work.actor.keeps_bits() || length % kBlock == 0);
+}
+
+void walk_rows(const Work& work, const JointAxes& axes) {
+  constexpr int64_t kLongRow = 64 << 10;
+  const JointAxis row = axes[0];
+  const int64_t row_bytes = row.size * work.widest();
+  Hints hints{work.stream, work.ahead(), work.ahead()};
+  // What follows a short row in memory may never be read, so it prefetches a later row instead.
+  if (work.prefetch && axes.size() > 1 && row_bytes < kLongRow) {
+    const int64_t rows_ahead =
+        std::min(ceil_div<int64_t>(hints.ahead, row_bytes), axes[1].size / 2);
+    hints.ahead = work.ahead(rows_ahead * axes[1].src_stride);
+    hints.dst_ahead = work.ahead(rows_ahead * axes[1].dst_stride);
+  }
+
+  // Threads part at whole blocks, so that they seldom share a cache line.
+  const int64_t count = work.plan.count;
+  work.share(ceil_div(count, kBlock), work.row_grain(), [&](int64_t begin, int64_t end) {
+    Cursor cursor(axes, work.plan.dst, work.plan.src, begin * kBlock);
+    for (int64_t left = std::min(end * kBlock, count) - begin * kBlock; left > 0;) {
+      const int64_t now = std::min(row.size - cursor.step(0), left);
+      work.prefetch_edges(cursor.dst() + hints.dst_ahead, now * work.dst_width);
+      work.actor.on_row(cursor.dst(), cursor.src(), {now, row.dst_stride, row.src_stride}, hints);
+      cursor.advance(now);
+      left -= now;
+    }
+  });
+}
+
+void walk_reshape(const Work& work) {
+  const Plan& plan = work.plan;
+  JointAxes src_axes;
+  for (const Axis& axis : plan.src_axes) src_axes.push_back({axis.size, 0, axis.stride});
+  const JointAxis dst_row = plan.axes[0];
+  const JointAxis src_row = src_axes[0];
+  work.share(plan.count, work.element_grain(), [&](int64_t begin, int64_t end) {
+    Cursor to(plan.axes, plan.dst, 0, begin);
+    Cursor from(src_axes, 0, plan.src, begin);
+    while (begin < end) {
+      const JointAxis run{
+          std::min({dst_row.size - to.step(0), src_row.size - from.step(0), end - begin}),
+          dst_row.dst_stride, src_row.src_stride};
+      if (work.actor.is_row(run)) {
+        work.actor.on_row(to.dst(), from.src(), run, {work.stream, 0});
+      } else {
+        work.actor.on_cells(to.dst(), from.src(), run, 1, false);
+      }
+      to.advance(run.size);
+      from.advance(run.size);
+      begin += run.size;
+    }
+  });
+}
+
+}  // namespace blit::cpu

@@ -1,0 +1,52 @@
+#include "csrc/cpu/tuning.h"
+
+#include <algorithm>
+#include <fstream>
+#include <stdexcept>
+#include <utility>
+
+namespace blit::cpu {
+
+// Not from sysconf(), which on AMD processors adds up caches that one core cannot reach.
+int64_t last_level_cache_bytes() {
+  constexpr int64_t kIfUnknown = 32 << 20;
+  int64_t largest = 0;
+  for (int index = 0;; ++index) {
+    std::ifstream file("/sys/devices/system/cpu/cpu0/cache/index" + std::to_string(index) +
+                       "/size");
+    int64_t kibibytes = 0;
+    if (!(file >> kibibytes)) return largest > 0 ? largest : kIfUnknown;
+    largest = std::max(largest, kibibytes << 10);
+  }
+}
+
+Tuning& tuning() {
+  static Tuning current;
+  return current;
+}
+
+int64_t exchange_tuning(const std::string& name, int64_t value) {
+  constexpr int64_t kLargest = int64_t{1} << 40;
+  constexpr std::pair<const char*, int64_t Tuning::*> kFields[] = {
+      {"thread_bytes", &Tuning::thread_bytes},
+      {"thread_elements", &Tuning::thread_elements},
+      {"streaming_work_bytes", &Tuning::streaming_work_bytes},
+      {"prefetching_work_bytes", &Tuning::prefetching_work_bytes},
+      {"prefetch_bytes", &Tuning::prefetch_bytes},
+      {"min_row_bytes", &Tuning::min_row_bytes},
+      {"tile_bytes", &Tuning::tile_bytes},
+      {"min_tile_bytes", &Tuning::min_tile_bytes},
+      {"min_tiles", &Tuning::min_tiles},
+      {"max_tile_cell_bytes", &Tuning::max_tile_cell_bytes},
+      {"min_tile_count", &Tuning::min_tile_count},
+  };
+  if (value < 1 || value > kLargest) {
+    throw std::runtime_error("blit: " + name + " must be 1 to 2^40, not " + std::to_string(value));
+  }
+  for (const auto& [field_name, field] : kFields) {
+    if (name == field_name) return std::exchange(tuning().*field, value);
+  }
+  throw std::runtime_error("blit: the CPU kernels have no setting " + name);
+}
+
+}  // namespace blit::cpu

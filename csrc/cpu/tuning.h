@@ -1,0 +1,37 @@
+// The CPU kernels' thresholds. None of them changes a result, and each may be any positive number.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace blit::cpu {
+
+int64_t last_level_cache_bytes();
+
+struct Tuning {
+  // Less is not worth waking a thread for. Where elements move one by one, their number counts too.
+  int64_t thread_bytes = 128 << 10;
+  int64_t thread_elements = 32 << 10;
+
+  // Work that touches more than this many bytes takes streaming stores, and prefetches.
+  int64_t streaming_work_bytes = last_level_cache_bytes();
+  int64_t prefetching_work_bytes = 4 << 20;
+  int64_t prefetch_bytes = 8192;  // How far ahead.
+
+  int64_t min_row_bytes = 256;  // A shorter run is not worth a call of its own.
+
+  // Transposition. The second-level cache holds this tile, its buffer, and the next tile.
+  int64_t tile_bytes = 128 << 10;
+  int64_t min_tile_bytes = 16 << 10;
+  int64_t min_tiles = 64;  // Smaller work has smaller tiles, so that threads get equal shares.
+  int64_t max_tile_cell_bytes = 2048;  // Longer runs go row by row, in the destination's order.
+  int64_t min_tile_count = 256;        // Fewer elements do not repay the set-up.
+};
+
+Tuning& tuning();
+
+// Sets a field by name and returns what it was. For tests and tuning runs: no kernel may be
+// running.
+int64_t exchange_tuning(const std::string& name, int64_t value);
+
+}  // namespace blit::cpu

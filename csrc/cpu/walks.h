@@ -1,0 +1,71 @@
+// The orders in which the CPU goes through a Plan's memory. kernels.cpp chooses one.
+#pragma once
+
+#include "csrc/cpu/actor.h"
+#include "csrc/cpu/kernels.h"
+#include "csrc/cpu/tuning.h"
+
+namespace blit::cpu {
+
+// What the threads of one call share.
+struct Work {
+  const Plan& plan;
+  const Loops& loops;
+  const Tuning& tuning;
+  ParallelFor parallel_for;
+  Actor actor;
+  int64_t dst_width;
+  int64_t src_width;
+  bool stream;
+  bool prefetch;
+
+  int64_t widest() const { return std::max(dst_width, src_width); }
+  // A distance for Hints, or none if this work does not prefetch.
+  int32_t ahead(int64_t bytes) const {
+    return prefetch && bytes <= INT32_MAX ? static_cast<int32_t>(bytes) : 0;
+  }
+  int32_t ahead() const { return ahead(tuning.prefetch_bytes); }
+  int64_t row_grain() const { return ceil_div(tuning.thread_bytes, widest()); }
+  int64_t element_grain() const { return std::min(row_grain(), tuning.thread_elements); }
+
+  // Calls `body(begin, end)` on ranges of the plan's `items`, with `grain` elements to a thread.
+  template <class Body>
+  void share(int64_t items, int64_t grain, const Body& body) const {
+    const auto fenced = [&](int64_t begin, int64_t end) {
+      body(begin, end);
+      if (stream) loops.fence();
+    };
+    if (plan.count <= grain) return fenced(0, items);
+    parallel_for(items, ceil_div(items, ceil_div(plan.count, grain)), fenced);
+  }
+
+  // A streamed run that shares a line with its neighbour must read that line. Fetching it early
+  // keeps the stores behind it from waiting.
+  void prefetch_edges(Address dst, int64_t bytes) const {
+    if (!stream) return;
+    if (dst % kLineBytes != 0) cpu::prefetch(dst);
+    if ((dst + bytes) % kLineBytes != 0) cpu::prefetch(dst + bytes);
+  }
+};
+
+// A plan as cells: runs of `length` elements, perhaps of one, that are contiguous on both sides.
+struct Grid {
+  int64_t length;
+  JointAxes axes;  // Between cells, by the destination's strides. Never empty.
+};
+
+// The first axis is a row.
+void walk_rows(const Work& work, const JointAxes& axes);
+// Any cells of Actor::kMaxCell elements or fewer.
+void walk_cells(const Work& work, const Grid& grid);
+void walk_reshape(const Work& work);
+
+// These two transpose. Cells are adjacent along the first axis in the destination, and along the
+// axis `turn` in the source. walk_channels() returns false if it has no loop for the shape.
+void walk_tiles(const Work& work, const Grid& grid, int turn);
+bool walk_channels(const Work& work, const Grid& grid, int turn);
+
+// Whether a run is long enough to take a call of Actor::on_row() for itself.
+bool is_long_row(const Work& work, int64_t length);
+
+}  // namespace blit::cpu

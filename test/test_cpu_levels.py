@@ -1,0 +1,178 @@
+"""The CPU kernels at every level that this processor has, as small work and as large."""
+
+import math
+import os
+import subprocess
+import sys
+from contextlib import ExitStack
+from dataclasses import replace
+
+import pytest
+import test_layouts as layouts
+import test_updates as updates
+import torch
+from model import (
+    COMPLEXES,
+    DTYPES,
+    FLOATS,
+    INTEGERS,
+    ONE_OF_EACH_WIDTH,
+    Buffer,
+    Geometry,
+    assert_same,
+    cast,
+    name,
+    random_dtypes,
+    random_geometry,
+    random_shape,
+    raw,
+)
+from test_casts import interesting
+
+import torch_blit as blit
+
+pytestmark = pytest.mark.filterwarnings("ignore:Casting complex")
+LEVELS = torch.ops.blit._cpu_levels()
+ON_CPU = ("cpu", "cpu")
+
+# Small tensors then stream, prefetch, take threads and have many tiles.
+AS_IF_LARGE = {
+    "streaming_work_bytes": 1,
+    "prefetching_work_bytes": 1,
+    "thread_bytes": 1000,
+    "tile_bytes": 4096,
+}
+
+
+@pytest.fixture
+def force():
+    """Sets the level until the test ends."""
+    before = torch.ops.blit._cpu_level()
+    yield torch.ops.blit._force_cpu_level
+    torch.ops.blit._force_cpu_level(before)
+
+
+@pytest.fixture(params=[(level, size) for level in LEVELS for size in ("small", "large")], ids=str)
+def _every_way(request, force):
+    level, size = request.param
+    force(level)
+    exchange = torch.ops.blit._exchange_cpu_setting
+    with ExitStack() as restore:
+        for setting, value in AS_IF_LARGE.items() if size == "large" else ():
+            restore.callback(exchange, setting, exchange(setting, value))
+        yield
+
+
+every_way = pytest.mark.usefixtures("_every_way")
+
+
+def dense(dtype, shape, order, skew=0):
+    """With the axes of `order` outermost first in memory, `skew` elements past a cache line."""
+    strides = [math.prod(shape[i] for i in order[order.index(a) + 1 :]) for a in range(len(shape))]
+    return Geometry(dtype, tuple(shape), tuple(strides), Buffer.GUARD + skew * dtype.itemsize)
+
+
+@pytest.mark.parametrize("source", DTYPES, ids=name)
+def test_every_pair_follows_the_rules_at_every_level(force, source):
+    """On every value of the 8- and 16-bit dtypes."""
+    values = interesting(source)
+    for target in DTYPES:
+        expected = cast(values, target)
+        for level in LEVELS:
+            force(level)
+            assert_same(blit.to_copy(values, dtype=target), expected, any_nan=source != target)
+
+
+@pytest.mark.skipif(not os.environ.get("TORCH_BLIT_SLOW_TESTS"), reason="takes minutes")
+@pytest.mark.parametrize("target", [torch.bool, *INTEGERS, *FLOATS], ids=name)
+def test_every_float32_follows_the_rules_at_every_level(force, target):
+    count = 2**18
+    offsets = torch.arange(count, dtype=torch.int32)
+    result = torch.empty(count, dtype=target)
+    for first in range(-(2**31), 2**31, count):
+        values = (offsets + first).view(torch.float32)
+        # Casts are monotonic, so between two equal results the slow model has nothing to add.
+        ends = cast(values[[0, -1]], target)
+        constant = torch.equal(*raw(ends)) and not values[-1].isnan()
+        expected = ends[:1].expand(count).contiguous() if constant else cast(values, target)
+        for level in LEVELS:
+            force(level)
+            blit.copy_(result, values)
+            if not torch.equal(result.view(torch.int64), expected.view(torch.int64)):
+                assert_same(result, expected, any_nan=True)
+
+
+@every_way
+def test_random_copies_and_swaps(rng):
+    for _ in range(60):
+        shape = random_shape(rng)
+        dst, src = (random_geometry(rng, shape, dtype) for dtype in random_dtypes(rng))
+        layouts.check_swap(ON_CPU, dst, random_geometry(rng, shape, dst.dtype))
+        if rng.random() < 0.15:
+            src = replace(src, strides=tuple(rng.choice([0, stride]) for stride in src.strides))
+        layouts.check_copy(ON_CPU, dst, src)
+
+
+@every_way
+def test_runs_that_start_and_end_anywhere_in_a_line(rng):
+    for _ in range(100):
+        shape = [rng.choice([1, 63, 64, 65, 256, 700]) + rng.randrange(3)]
+        dst, src = (dense(dtype, shape, [0], rng.randrange(64)) for dtype in random_dtypes(rng))
+        layouts.check_copy(ON_CPU, dst, src)
+
+
+@every_way
+@pytest.mark.parametrize("dtype", ONE_OF_EACH_WIDTH, ids=name)
+def test_transpositions(rng, dtype):
+    channels = [(2, pixels, count) for count in (2, 3, 4, 5) for pixels in (64, 1087)]
+    squares = [(1, 16, 16), (1, 64, 128), (2, 67, 83), (1, 530, 19)]
+    for shape in channels + squares:
+        a, b = (dense(dtype, shape, order, rng.choice([0, 3])) for order in ([0, 1, 2], [0, 2, 1]))
+        layouts.check_swap(ON_CPU, a, b)
+        for dst, src in ((a, b), (b, a)):
+            layouts.check_copy(ON_CPU, dst, src)
+            layouts.check_copy(ON_CPU, dense_as(dst, rng.choice(DTYPES)), src)
+
+
+def dense_as(geometry, dtype):
+    return replace(geometry, dtype=dtype, start=Buffer.GUARD)
+
+
+@every_way
+@pytest.mark.parametrize("run", [2, 3, 16, 64, 65, 300])
+def test_permutations_that_keep_the_innermost_axis(rng, run):
+    shape = (5, 3, 9, run)
+    a, b = dense(torch.float32, shape, [0, 1, 2, 3]), dense(torch.float32, shape, [2, 1, 0, 3])
+    layouts.check_swap(ON_CPU, a, b)
+    for dtype in (torch.float32, rng.choice(DTYPES)):
+        layouts.check_copy(ON_CPU, dense_as(a, dtype), b)
+
+
+@every_way
+def test_fill_add_and_sequence(rng):
+    for dtype in ONE_OF_EACH_WIDTH:
+        updates.test_fill("cpu", rng, dtype)
+    for dtype in [*INTEGERS[::2], torch.half, torch.float, torch.double, *COMPLEXES[:2]]:
+        updates.test_add("cpu", rng, dtype)
+    for dtype in [*INTEGERS[::2], torch.bfloat16, torch.double]:
+        updates.test_sequence("cpu", rng, dtype)
+
+
+def about_with_level(level):
+    return subprocess.run(
+        [sys.executable, "-m", "torch_blit"],
+        env={**os.environ, "TORCH_BLIT_CPU_LEVEL": level},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+
+
+def test_the_environment_forces_a_level():
+    assert f"portable (of {', '.join(LEVELS)})" in about_with_level("portable").stdout
+
+
+def test_a_level_that_the_processor_lacks_is_refused():
+    result = about_with_level("mmx")
+    assert result.returncode != 0
+    assert "TORCH_BLIT_CPU_LEVEL is 'mmx', but this processor has the levels" in result.stderr

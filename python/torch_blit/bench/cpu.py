@@ -1,0 +1,269 @@
+"""Work on the CPU: large tensors against a dense `Tensor.copy_`, and others against aten.copy_."""
+
+import importlib.util
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+
+import torch
+from torch import Tensor
+from torch import bfloat16 as bf16
+from torch import float32 as f32
+from torch import float64 as f64
+from torch import uint8 as u8
+
+import torch_blit as blit
+from torch_blit.bench import onednn
+from torch_blit.bench.case import DTYPES, Call, Case, Table, Work, cast_name, sample, short
+from torch_blit.bench.cpu_tensors import GIB, PERIOD, empty, equal, random, repeated, zeros
+from torch_blit.bench.gpu import COMMON_CASTS, permutations
+from torch_blit.bench.timing import wall_timer
+
+View = Callable[[Tensor], Tensor]
+Copy = tuple[Tensor, Tensor, Callable[[], bool]]
+"""A destination, a source, and a call that copies and says whether the result is right."""
+
+SQUARES = {8: [8192, 16384], 4: [16384, 16384], 2: [16384, 32768], 1: [32768, 32768]}
+"""Matrices of 1 GiB, by the width of an element."""
+
+
+def _copy(dst: Tensor, shape: Sequence[int], dtype: torch.dtype, view: View) -> Copy:
+    period = sample([PERIOD], dtype, "cpu")
+    src = view(repeated("src", shape, period))
+
+    def check() -> bool:
+        return equal(blit.copy_(dst, src), view(repeated("expected", shape, period.to(dst.dtype))))
+
+    return dst, src, check
+
+
+def permuted(
+    shape: Sequence[int], order: Sequence[int], src: torch.dtype, dst: torch.dtype
+) -> Copy:
+    return _copy(
+        zeros([shape[axis] for axis in order], dst), shape, src, lambda t: t.permute(*order)
+    )
+
+
+def pitched(shape: Sequence[int], src: torch.dtype, dst: torch.dtype, odd: bool = False) -> Copy:
+    rows, columns = shape
+    dst_pad, dst_skip, src_pad, src_skip = (131, 2, 77, 6) if odd else (256, 0, 512, 0)
+    to = zeros([rows, columns + dst_pad], dst)[:, dst_skip : dst_skip + columns]
+    return _copy(to, [rows, columns + src_pad], src, lambda t: t[:, src_skip : src_skip + columns])
+
+
+def gathered(rows: int, columns: int, of: int) -> Copy:
+    return _copy(zeros([rows, columns], f32), [rows, of], f32, lambda t: t[:, :columns])
+
+
+def scattered(rows: int, columns: int, of: int) -> Copy:
+    return _copy(zeros([rows, of], f32)[:, :columns], [rows, columns], f32, lambda t: t)
+
+
+@cache
+def _limit_tensors() -> tuple[Tensor, Tensor]:
+    return torch.zeros(GIB // 4), torch.ones(GIB // 4)
+
+
+def _work(call: Call, check: Callable[[], bool], traffic: int, **peers: Call | None) -> Work:
+    # The limit moves as many bytes as the case, so that the caches help both alike.
+    dst, src = (tensor[: traffic // 8] for tensor in _limit_tensors())
+    return Work(
+        call,
+        check,
+        limit=lambda: dst.copy_(src),
+        timer=wall_timer(gpu=False),
+        peers={name: peer for name, peer in peers.items() if peer is not None},
+        limit_scale=traffic / (2 * src.nbytes),
+        bytes=traffic,
+    )
+
+
+def large(make: Callable[[], Copy]) -> Work:
+    dst, src, check = make()
+    return _work(
+        lambda: blit.copy_(dst, src),
+        check,
+        dst.nbytes + src.nbytes,
+        eager=lambda: dst.copy_(src),
+        oneDNN=onednn.reorder(dst, src),
+    )
+
+
+def pair(src: torch.dtype, dst: torch.dtype) -> Work:
+    """There are hundreds, so the two tensors are 1 GiB together and have no peers."""
+    shape = [GIB // (src.itemsize + dst.itemsize) // PERIOD, PERIOD]
+    to, of = zeros(shape, dst), random("src", shape, src)
+
+    def check() -> bool:
+        words = blit.copy_(to, of).view(torch.int64)
+        return torch.equal(words, of[0].to(dst).view(torch.int64).expand_as(words))
+
+    return _work(lambda: blit.copy_(to, of), check, to.nbytes + of.nbytes)
+
+
+def swap(transposed: bool) -> Work:
+    shape = SQUARES[4]
+    of_a, of_b = sample([PERIOD], f32, "cpu"), sample([PERIOD], f32, "cpu")
+    view: View = Tensor.t if transposed else Tensor.detach
+    a, b = repeated("dst", shape, of_a), view(repeated("src", shape, of_b))
+    saved = empty("expected", shape, f32)
+
+    def check() -> bool:
+        blit.swap_(a, b)
+        return equal(a, view(repeated("expected", shape, of_b))) and equal(
+            b, repeated("expected", shape, of_a)
+        )
+
+    def eager() -> None:
+        saved.copy_(a)
+        a.copy_(b)
+        b.copy_(saved)
+
+    return _work(lambda: blit.swap_(a, b), check, 4 * a.nbytes, eager=eager)
+
+
+def _update(dst: Tensor, ours: Callable[[Tensor], Tensor], eager: View, passes: int = 1) -> Work:
+    def check() -> bool:
+        expected = eager(empty("expected", dst.shape, dst.dtype).copy_(dst))
+        return equal(ours(dst), expected)
+
+    return _work(partial(ours, dst), check, passes * dst.nbytes, eager=partial(eager, dst))
+
+
+def fill(dtype: torch.dtype, padding: int) -> Work:
+    rows, columns = SQUARES[dtype.itemsize]
+    dst = zeros([rows, columns + padding], dtype)[:, :columns]
+    return _update(dst, lambda t: blit.fill_(t, 7), lambda t: t.fill_(7))
+
+
+def add(dtype: torch.dtype) -> Work:
+    dst = random("dst", [GIB // dtype.itemsize], dtype)
+    return _update(dst, lambda t: blit.add_(t, 3), lambda t: t.add_(3), passes=2)
+
+
+def sequence(dtype: torch.dtype) -> Work:
+    dst = zeros([GIB // dtype.itemsize], dtype)
+    return _update(dst, blit.sequence_, lambda t: torch.arange(len(t), out=t))
+
+
+def _large_copies() -> Iterator[tuple[str, float | None, Callable[[], Copy]]]:
+    for src, dst in [(f32, f32), *COMMON_CASTS]:
+        count = GIB // max(src.itemsize, dst.itemsize)
+        yield f"dense {cast_name(src, dst)}", 1.2, partial(permuted, [count], [0], src, dst)
+    for src, dst in [(f32, f32), (u8, u8), (f32, bf16)]:
+        tile = partial(pitched, SQUARES[src.itemsize], src, dst)
+        yield f"pitched tile {cast_name(src, dst)}", 1.2, tile
+    odd = partial(pitched, SQUARES[2], bf16, bf16, odd=True)
+    yield "pitched tile bf16, odd pitches and offsets", 1.12, odd
+    yield "rows of 256 bytes, gathered", None, partial(gathered, 2**21, 64, 128)
+    yield "rows of 256 bytes, scattered", None, partial(scattered, 2**21, 64, 128)
+    for src, dst in [(f64, f64), (f32, f32), (bf16, bf16), (u8, u8), (f32, bf16)]:
+        square = partial(permuted, SQUARES[src.itemsize], [1, 0], src, dst)
+        yield f"transposition {cast_name(src, dst)}", 0.80, square
+    yield "transposition f32, odd sizes", 0.72, partial(permuted, [16421, 16363], [1, 0], f32, f32)
+    for name, target, shape, order, src, dst in [
+        ("NCHW to NHWC bf16", 0.90, [512, 256, 64, 64], [0, 2, 3, 1], bf16, bf16),
+        ("NHWC to NCHW bf16", 0.90, [512, 64, 64, 256], [0, 3, 1, 2], bf16, bf16),
+        ("images u8 HWC to f32 CHW", 0.90, [1792, 224, 224, 3], [0, 3, 1, 2], u8, f32),
+        ("images u8 HWC to f32 CHW, 299 x 299", 0.82, [1024, 299, 299, 3], [0, 3, 1, 2], u8, f32),
+        ("images f32 CHW to u8 HWC", None, [1792, 3, 224, 224], [0, 2, 3, 1], f32, u8),
+        ("heads bf16 BSHD to BHSD", 0.90, [64, 2048, 32, 128], [0, 2, 1, 3], bf16, bf16),
+    ]:
+        yield name, target, partial(permuted, shape, order, src, dst)
+
+
+def large_cases() -> Iterator[Case]:
+    for name, target, make in _large_copies():
+        yield Case(name, target, partial(large, make))
+    for entry in permutations():
+        yield Case(
+            f"permutation {entry['permute']} of {entry['shape']}",
+            None,
+            partial(large, partial(permuted, entry["shape"], entry["permute"], f32, f32)),
+            group="the 57 permutations f32",
+            mean_target=0.80,
+        )
+    yield Case("swap f32", 1.2, partial(swap, False))
+    yield Case("swap f32, one side transposed", 0.70, partial(swap, True))
+    yield Case("fill f32", 1.0, partial(fill, f32, 0))
+    yield Case("fill pitched tile u8", 1.0, partial(fill, u8, 256))
+    for dtype in (torch.int32, bf16):
+        yield Case(f"add {short(dtype)}", 1.0, partial(add, dtype))
+    for dtype in (torch.int32, torch.int64):
+        yield Case(f"sequence {short(dtype)}", 1.0, partial(sequence, dtype))
+    for src, dst in itertools.product(DTYPES, DTYPES):
+        if (src, dst) not in [(f32, f32), *COMMON_CASTS]:
+            name = f"pair {short(src)}>{short(dst)}"
+            yield Case(name, 0.80, partial(pair, src, dst), group="every other pair")
+
+
+def _numpy_copy(dst: Tensor, src: Tensor) -> Call | None:
+    if importlib.util.find_spec("numpy") is None or not {dst.dtype, src.dtype} <= {u8, f32, f64}:
+        return None
+    return partial(dst.numpy().__setitem__, ..., src.numpy())
+
+
+def against_aten(make: Callable[[], Copy], one_thread: bool) -> Work:
+    dst, src, check = make()
+    ours, theirs = torch.ops.blit.copy_.default, torch.ops.aten.copy_.default
+    repeated_timer = wall_timer(min(max(2**23 // dst.nbytes, 1), 500), gpu=False)
+
+    def timer(call: Call) -> float:
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1 if one_thread else threads)
+        try:
+            call()  # Warms the caches, and wakes the threads.
+            return repeated_timer(call)
+        finally:
+            torch.set_num_threads(threads)
+
+    numpy = _numpy_copy(dst, src)
+    return Work(
+        lambda: ours(dst, src),
+        check,
+        limit=lambda: theirs(dst, src),
+        timer=timer,
+        peers={"NumPy": numpy} if numpy else {},
+    )
+
+
+def _small_copies(count: int) -> Iterator[tuple[str, Callable[[], Copy]]]:
+    side = math.isqrt(count)
+    for src, dst in [(f32, f32), (f32, bf16), (u8, f32), (f64, f32)]:
+        yield f"dense {cast_name(src, dst)}", partial(permuted, [count], [0], src, dst)
+    yield "pitched tile f32", partial(pitched, [side, side], f32, f32)
+    yield "a column of 8, gathered", partial(gathered, count // 8, 1, 8)
+    yield "a column of 8, scattered", partial(scattered, count // 8, 1, 8)
+    yield "5 columns of 8, gathered", partial(gathered, count // 8, 5, 8)
+    yield "5 columns of 8, scattered", partial(scattered, count // 8, 5, 8)
+    yield "transposition f32", partial(permuted, [side, side], [1, 0], f32, f32)
+    yield "images u8 HWC to f32 CHW", partial(permuted, [count // 4, 3], [1, 0], u8, f32)
+    yield "heads f32", partial(permuted, [count // 128, 2, 64], [1, 0, 2], f32, f32)
+
+
+def small_cases() -> Iterator[Case]:
+    for one_thread, counts in [(True, [2**8, 2**12, 2**16, 2**22]), (False, [2**16, 2**18, 2**22])]:
+        threads = "one thread" if one_thread else "all threads"
+        for count in counts:
+            for name, make in _small_copies(count):
+                work = partial(against_aten, make, one_thread)
+                group = f"{count} elements, {threads}"
+                yield Case(f"{name}, {group}", 0.91, work, group=group)
+
+
+TABLES = [
+    Table(
+        "cpu",
+        "On the CPU: bytes read plus written a second, as a share of Tensor.copy_ on dense f32.",
+        needs_gpu=False,
+        cases=large_cases,
+    ),
+    Table(
+        "cpu-small",
+        "On the CPU, in the caches: speed as a multiple of aten.copy_ on the same tensors.",
+        needs_gpu=False,
+        cases=small_cases,
+    ),
+]

@@ -5,7 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from torch_blit._rules import register_rules
 from torch_blit._sequences import as_indices, as_values
+from torch_blit._wrappers import is_foreign_wrapper
+
+register_rules()
 
 _ops = torch.ops.blit
 Number = bool | int | float | complex
@@ -15,7 +19,11 @@ def copy_(
     dst: Tensor, src: Tensor, non_blocking: bool = False, *, staging: Tensor | None = None
 ) -> Tensor:
     """`dst.copy_(src)`: broadcasts `src`, between any two dtypes, layouts and devices."""
-    _ops.copy_.default(dst, src, non_blocking, staging)
+    plain = type(dst) is Tensor and type(src) is Tensor
+    if not plain and (is_foreign_wrapper(dst) or is_foreign_wrapper(src)):
+        dst.copy_(src, non_blocking)
+    else:
+        _ops.copy_.default(dst, src, non_blocking, staging)
     return dst
 
 

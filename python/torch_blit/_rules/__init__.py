@@ -1,0 +1,21 @@
+"""What the operators do under torch.compile and on DTensors. Eager calls never come here."""
+
+import importlib
+from functools import partial
+
+from torch_blit._rules import fake, functionalize
+from torch_blit._rules.after_import import after_import
+
+# These parts of PyTorch are slow to import, which only their users should pay for.
+_DEFERRED = {"torch.distributed.tensor": "dtensor", "torch._inductor.lowering": "inductor"}
+
+
+def _register_from(module: str) -> None:
+    importlib.import_module(f"{__name__}.{module}").register()
+
+
+def register_rules() -> None:
+    fake.register()
+    functionalize.register()
+    for awaited, module in _DEFERRED.items():
+        after_import(awaited, partial(_register_from, module))

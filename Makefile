@@ -21,7 +21,7 @@ configure = cmake -S . -B $(1) $(if $(shell command -v ninja),-G Ninja) \
 comma := ,
 cpp_build = $(BUILD)/test-$(subst $(comma),-,$(SANITIZER))
 
-.PHONY: build demo test test-cpp test-python lint tidy clean
+.PHONY: build demo test test-cpp test-python lint tidy check-packages clean
 .NOTPARALLEL:
 
 build:
@@ -54,6 +54,9 @@ tidy:
 	$(call configure,$(BUILD)/library)
 	$(call configure,$(cpp_build)) -DTORCH_BLIT_TESTS=ON -DTORCH_BLIT_SANITIZER=$(SANITIZER)
 	$(active_python) tools/tidy.py --jobs $(MAX_JOBS) $(BUILD)/library $(cpp_build)
+
+check-packages:
+	$(call python_with,test) tools/check_packages.py
 
 clean:
 	rm -rf $(BUILD) dist python/*.egg-info $(addprefix python/torch_blit/,lib include share)

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 from setuptools import Extension, setup
@@ -16,9 +17,10 @@ class CMakeBuild(build_ext):
     def run(self) -> None:
         if shutil.which("cmake") is None:
             raise SystemExit("torch-blit needs CMake to build. Run `pip install cmake`.")
-        build = Path(self.build_temp).resolve()
+        # Not build_temp, which is new for each editable install. Each Python gets its own folder.
+        build = ROOT / "build" / f"pip-{zlib.crc32(os.fsencode(sys.prefix)):08x}"
         package = (ROOT / "python" if self.inplace else Path(self.build_lib)) / "torch_blit"
-        jobs = os.environ.get("MAX_JOBS") or str(os.cpu_count() or 1)
+        jobs = os.environ.get("MAX_JOBS") or str(len(os.sched_getaffinity(0)))
         for arguments in (
             ["-S", str(ROOT), "-B", str(build), f"-DPython_EXECUTABLE={sys.executable}"],
             ["--build", str(build), "--parallel", jobs],

@@ -23,12 +23,12 @@ class Call {
   // Runs `body(call)`. Scratch lives as long as the Call.
   template <class Body>
   static void run(Op op, const Body& body) {
-    Call call;
-    try {
-      body(call);
-    } catch (const link::Refusal& refusal) {
-      BLIT_CHECK(op, false, refusal.what());
-    }
+    Call(Explanation::active()).serve(op, body);
+  }
+
+  template <class Body>
+  static void run_even_if_explaining(Op op, const Body& body) {
+    Call(nullptr).serve(op, body);
   }
 
   link::Executor& executor() { return executor_; }
@@ -55,10 +55,19 @@ class Call {
   }
 
  private:
-  Call() : executor_(chosen_runtime(), settings().limits) {}
+  explicit Call(Explanation* explanation)
+      : executor_(chosen_runtime(explanation), settings().limits) {}
 
-  link::Runtime& chosen_runtime() {
-    Explanation* explanation = Explanation::active();
+  template <class Body>
+  void serve(Op op, const Body& body) {
+    try {
+      body(*this);
+    } catch (const link::Refusal& refusal) {
+      BLIT_CHECK(op, false, refusal.what());
+    }
+  }
+
+  link::Runtime& chosen_runtime(Explanation* explanation) {
     if (explanation == nullptr) return machine_;
     explanation->ask(&machine_);
     return *explanation;

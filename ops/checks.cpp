@@ -21,7 +21,10 @@ std::string dtype_text(at::ScalarType dtype) {
   return name;
 }
 
-void check_device(Op op, const char* name, at::Device device) {
+namespace {
+
+template <class Name>
+void check_device(Op op, const Name& name, at::Device device) {
   BLIT_CHECK(op, device.is_cpu() || device.is_cuda() || device.is_meta(), name, " is on ", device,
              ", but only the CPU and CUDA are supported");
 #ifndef BLIT_WITH_CUDA
@@ -31,13 +34,17 @@ void check_device(Op op, const char* name, at::Device device) {
 #endif
 }
 
+}  // namespace
+
+void check_result_device(Op op, at::Device device) { check_device(op, "the result", device); }
+
 void check_tensor(Op op, const Argument& argument) {
   BLIT_CHECK(op, argument->defined(), argument, " is undefined");
   BLIT_CHECK(op, !argument->is_nested(), argument, " is a nested tensor, not a strided one");
   BLIT_CHECK(op, argument->layout() == at::kStrided, argument, " has layout ", argument->layout(),
              ", not strided");
   BLIT_CHECK(op, !c10::isQIntType(argument->scalar_type()), argument, " is quantized");
-  check_device(op, argument.name, argument->device());
+  check_device(op, argument, argument->device());
   if (argument->is_neg()) {
     const std::optional<DType> dtype = dtype_of(argument->scalar_type());
     BLIT_CHECK(op, dtype && dtype != DType::Bool && dtype != DType::Float8_e8m0fnu, argument,
@@ -76,6 +83,10 @@ void check_not_packed(Op op, const Argument& argument) {
 }
 
 void check_broadcast(Op op, const Argument& dst, const Argument& src) {
+  const auto is_concrete = [](const Argument& side) {
+    return !side->unsafeGetTensorImpl()->has_symbolic_sizes_strides();
+  };
+  if (is_concrete(dst) && is_concrete(src) && dst->sizes() == src->sizes()) return;
   const c10::SymIntArrayRef to = dst->sym_sizes();
   const c10::SymIntArrayRef from = src->sym_sizes();
   bool fits = from.size() <= to.size();
@@ -97,6 +108,12 @@ void check_swap(Op op, const Argument& a, const Argument& b) {
              ", but ", b, " is ", dtype_text(b->scalar_type()));
   BLIT_SYM_CHECK(op, a->sym_numel().sym_eq(b->sym_numel()), a, " has ", a->sym_numel(),
                  " elements, but ", b, " has ", b->sym_numel());
+}
+
+void check_same_length(Op op, const char* name, size_t length, const char* other,
+                       size_t other_length) {
+  BLIT_CHECK(op, length == other_length, name, " has ", length, " tensors, but ", other, " has ",
+             other_length);
 }
 
 void check_distinct_elements(Op op, const Argument& argument, const Layout& layout) {

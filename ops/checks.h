@@ -30,7 +30,7 @@ std::string dtype_text(at::ScalarType dtype);      // float32
 
 // A strided tensor of a dtype and on a device that this build can work with.
 void check_tensor(Op op, const Argument& argument);
-void check_device(Op op, const char* name, at::Device device);
+void check_result_device(Op op, at::Device device);
 
 // check_tensor() on both, and that `src` has data if `dst` has, and can be cast to it.
 void check_copy(Op op, const Argument& dst, const Argument& src);
@@ -39,6 +39,9 @@ void check_broadcast(Op op, const Argument& dst, const Argument& src);
 void check_swap(Op op, const Argument& a, const Argument& b);
 void check_readable(Op op, const Argument& dst, const Argument& src);
 void check_not_packed(Op op, const Argument& argument);
+
+void check_same_length(Op op, const char* name, size_t length, const char* other,
+                       size_t other_length);
 
 // These go by address, so they need real tensors.
 void check_distinct_elements(Op op, const Argument& argument, const Layout& layout);

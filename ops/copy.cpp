@@ -190,7 +190,7 @@ Tensor to_copy(const Tensor& src, std::optional<at::Device> device,
   constexpr Op kOp = "to_copy";
   check_tensor(kOp, {"src", src});
   const at::Device target = device.value_or(src.device());
-  check_device(kOp, "the result", target);
+  check_result_device(kOp, target);
   check_cast(kOp, dtype.value_or(src.scalar_type()), src.scalar_type());
   BLIT_CHECK(kOp, !pin_memory || !target.is_cuda(), "pin_memory needs a CPU result, but it is on ",
              target);

@@ -1,21 +1,14 @@
 #include "ops/indices.h"
 
-#include "csrc/link/sparse.h"
 #include "ops/layouts.h"
 
 namespace blit::ops {
 namespace {
 
-std::optional<link::InvalidKey> find_on_host(const Layout& indices, int64_t count, int64_t limit) {
-  const int64_t stride = indices.axes.empty() ? 0 : indices.axes[0].stride;
-  for (int64_t i = 0; i < count; ++i) {
-    const Address address = indices.data + i * stride;
-    int64_t index = indices.element.dtype == DType::Int ? load_unaligned<int32_t>(address)
-                                                        : load_unaligned<int64_t>(address);
-    if (indices.element.neg) index = static_cast<int64_t>(-static_cast<uint64_t>(index));
-    if (index < 0 || index >= limit) return link::InvalidKey{i, index};
-  }
-  return std::nullopt;
+void refuse_to_wait_in_capture(Call& call, const Argument& indices) {
+  if (!indices->is_cuda()) return;
+  call.executor().refuse_capture(device_of(indices.tensor),
+                                 "checking indices on the GPU waits, unless skip_invalid=True");
 }
 
 }  // namespace
@@ -27,37 +20,63 @@ void check_index_tensor(Op op, const Argument& indices) {
              " must be int32 or int64, but is ", dtype_text(indices->scalar_type()));
 }
 
-void check_index_range(Op op, Call& call, const Argument& indices, int64_t limit,
-                       const std::string& what) {
-  const int64_t count = indices->numel();
-  const int device = device_of(indices.tensor);
-  std::optional<link::InvalidKey> invalid;
-  if (device == link::kHost) {
-    invalid = find_on_host(layout_to_read(op, indices), count, limit);
-  } else {
-    call.executor().refuse_capture(device,
-                                   "checking indices on the GPU waits, unless skip_invalid=True");
-    const Address keys = packed_copy(op, call, indices, {DType::Long}, device);
-    invalid = link::find_invalid_key(call.executor(), device, keys, count, limit);
+void read_indices(Op op, Call& call, const Argument& indices, std::span<int64_t> values) {
+  refuse_to_wait_in_capture(call, indices);
+  // explain() needs the values as much as a real call does.
+  Call::run_even_if_explaining(op, [&](Call& reader) {
+    pack_into(op, reader, indices, {DType::Long}, link::kHost, address_of(values.data()));
+  });
+  if (indices->is_cuda()) call.runtime().synchronize({device_of(indices.tensor)});
+}
+
+std::optional<link::InvalidKey> find_invalid(std::span<const int64_t> values, int64_t limit) {
+  for (int64_t i = 0; i < std::ssize(values); ++i) {
+    if (values[i] < 0 || values[i] >= limit) return link::InvalidKey{i, values[i]};
   }
-  TORCH_CHECK_INDEX(!invalid, "blit.", op, ": ", indices, "[", invalid->position, "] is ",
-                    invalid->key, ", but ", what);
+  return std::nullopt;
+}
+
+std::optional<link::InvalidKey> find_invalid(Op op, Call& call, const Argument& indices,
+                                             int64_t limit) {
+  if (indices->is_cpu()) {
+    std::vector<int64_t> values(indices->numel());
+    read_indices(op, call, indices, values);
+    return find_invalid(values, limit);
+  }
+  refuse_to_wait_in_capture(call, indices);
+  const int device = device_of(indices.tensor);
+  const Address keys = packed_copy(op, call, indices, {DType::Long}, device);
+  return link::find_invalid_key(call.executor(), device, keys, indices->numel(), limit);
+}
+
+void raise_invalid(Op op, const Argument& indices, link::InvalidKey invalid,
+                   const std::string& range) {
+  C10_THROW_ERROR(IndexError, c10::str("blit.", op, ": ", indices, "[", invalid.position, "] is ",
+                                       invalid.key, ", but ", range));
+}
+
+void pack_into(Op op, Call& call, const Argument& source, Element element, int device,
+               Address packed) {
+  const int64_t count = source->numel();
+  const Layout layout = layout_to_read(op, source);
+  const link::Site from = call.site_of(source.tensor, layout.span(), false);
+  const auto pack = [&](Address to, link::Site site) {
+    link::copy(call.executor(),
+               {{Layout::contiguous(to, element, count), layout, count}, site, from});
+  };
+  if (device == link::kHost) return pack(packed, {});
+  if (!from.on_host()) return pack(packed, link::Site::gpu(device));
+  const int64_t bytes = count * element.width();
+  const Address on_host = call.runtime().allocate({}, bytes);
+  pack(on_host, {});
+  link::upload_now(call.executor(), device, packed, on_host, bytes);
 }
 
 Address packed_copy(Op op, Call& call, const Argument& source, Element element, int device) {
-  const int64_t count = source->numel();
-  const int64_t bytes = count * element.width();
-  const Layout layout = layout_to_read(op, source);
-  const link::Site from = call.site_of(source.tensor, layout.span(), false);
-  const link::Site to =
-      device == link::kHost || from.on_host() ? link::Site{} : link::Site::gpu(device);
-  const Address packed = call.runtime().allocate(to, bytes);
-  link::copy(call.executor(),
-             {{Layout::contiguous(packed, element, count), layout, count}, to, from});
-  if (to.device == device) return packed;
-  const Address uploaded = call.runtime().allocate(link::Site::gpu(device), bytes);
-  link::upload_now(call.executor(), device, uploaded, packed, bytes);
-  return uploaded;
+  const Address packed =
+      call.runtime().allocate(link::Site::plain(device), source->numel() * element.width());
+  pack_into(op, call, source, element, device, packed);
+  return packed;
 }
 
 }  // namespace blit::ops

@@ -25,6 +25,9 @@ Element element_of(const at::Tensor& tensor);
 Layout layout_to_write(Op op, const Argument& argument);
 Layout layout_to_read(Op op, const Argument& argument);
 
+// Lets a lazily cloned storage move now, before any of a list's addresses are taken.
+void prepare_to_write(const at::Tensor& tensor);
+
 // As layout_to_read(), broadcast to `shape`.
 Layout layout_to_read(Op op, const Argument& argument, at::IntArrayRef shape);
 

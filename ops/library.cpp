@@ -31,6 +31,15 @@ TORCH_LIBRARY(blit, m) {
   define<set_sparse_>(
       m,
       "set_sparse_(Tensor(a!) dst, Tensor keys, Tensor values, *, bool skip_invalid=False) -> ()");
+  define<foreach_copy_>(
+      m, "foreach_copy_(Tensor(a!)[] dsts, Tensor[] srcs, *, bool non_blocking=False) -> ()");
+  define<foreach_swap_>(
+      m, "foreach_swap_(Tensor(a!)[] a, Tensor(b!)[] b, *, bool non_blocking=False) -> ()");
+  define<foreach_fill_>(m, "foreach_fill_(Tensor(a!)[] dsts, Scalar value) -> ()");
+  define<copy_blocks_>(
+      m,
+      "copy_blocks_(Tensor(a!)[] dsts, Tensor[] srcs, Tensor dst_index, Tensor src_index, *, int "
+      "dim, bool cast=False, bool non_blocking=False, bool skip_invalid=False) -> ()");
 }
 
 }  // namespace blit::ops

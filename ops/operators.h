@@ -32,4 +32,11 @@ void sequence_tensor_(const Tensor& dst, const Tensor& start, const Scalar& step
 
 void set_sparse_(const Tensor& dst, const Tensor& keys, const Tensor& values, bool skip_invalid);
 
+void foreach_copy_(at::TensorList dsts, at::TensorList srcs, bool non_blocking);
+void foreach_swap_(at::TensorList a, at::TensorList b, bool non_blocking);
+void foreach_fill_(at::TensorList dsts, const Scalar& value);
+void copy_blocks_(at::TensorList dsts, at::TensorList srcs, const Tensor& dst_index,
+                  const Tensor& src_index, int64_t dim, bool cast, bool non_blocking,
+                  bool skip_invalid);
+
 }  // namespace blit::ops

@@ -43,10 +43,15 @@ void check_fill_value(Op op, const Argument& dst, const at::Scalar& value) {
   });
 }
 
-Operand operand_of(const at::Scalar& value, Action action, Element dst) {
-  return visit_scalar(value, [&](auto number, DType dtype) {
-    return host_operand(address_of(&number), {dtype}, action, dst);
+Operand exact_operand(const at::Scalar& value) {
+  return visit_scalar(value, [](auto number, DType dtype) {
+    return Operand{padded_bits(number), 0, {dtype}};
   });
+}
+
+Operand operand_of(const at::Scalar& value, Action action, Element dst) {
+  const Operand exact = exact_operand(value);
+  return host_operand(address_of(&exact.bits), exact.element, action, dst);
 }
 
 }  // namespace blit::ops

@@ -23,9 +23,9 @@ void set_sparse_(const Tensor& dst, const Tensor& keys, const Tensor& values, bo
              "keys is on ", keys.device(), ", which takes no part: dst is on ", dst.device());
 
   Call::run(kOp, [&](Call& call) {
-    if (!skip_invalid) {
-      check_index_range(kOp, call, positions, dst.numel(),
-                        c10::str("dst has ", dst.numel(), " elements"));
+    if (const auto invalid =
+            skip_invalid ? std::nullopt : find_invalid(kOp, call, positions, dst.numel())) {
+      raise_invalid(kOp, positions, *invalid, c10::str("dst has ", dst.numel(), " elements"));
     }
     if (dst.numel() == 0) return;
     const Layout layout = layout_to_write(kOp, target);

@@ -25,6 +25,10 @@ TINY_LIMITS = {
     "mapped_kernel_bytes": 200,
     "mapped_scatter_count": 16,
     "driver_pageable_bytes": 100,
+    "host_packing_bytes": 60,
+    "max_box_count": 500,
+    "streaming_download_bytes": 8000,
+    "streaming_upload_bytes": 8000,
     "min_dma_row_bytes": 8,
     "min_dma_bytes": 256,
 }

@@ -45,7 +45,8 @@ def test_routes(shape):
         host, gpu = sides(shape, place)
         for pair in ((gpu, host), (host, gpu)):
             plan = blit.explain(blit.copy_, *pair, non_blocking=True)
-            assert plan.route == (SHAPES[shape][3] if place == "pinned" else "ring")
+            pageable_route = "host packing" if shape.startswith("small") else "ring"
+            assert plan.route == (SHAPES[shape][3] if place == "pinned" else pageable_route)
             assert place == "cpu" or (not plan.waits and plan.pinned_scratch_bytes == 0)
             assert shape != "flat" or (plan.launches, plan.gpu_scratch_bytes) == (0, 0)
 

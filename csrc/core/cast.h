@@ -38,6 +38,8 @@ BLIT_INLINE auto to_builtin(T value) {
     return fnuz_to_float<3>(value.x, 0x1p119F);
   } else if constexpr (std::is_same_v<T, c10::Float8_e5m2fnuz>) {
     return fnuz_to_float<2>(value.x, 0x1p111F);
+  } else if constexpr (std::is_same_v<T, c10::Float8_e5m2>) {
+    return __half2float(__ushort_as_half(value.x << 8));
 #endif
   } else {
     return static_cast<float>(value);
@@ -49,6 +51,14 @@ template <class Integer, class Float>
 BLIT_INLINE Integer saturate(Float value) {
   constexpr Integer kLowest = std::numeric_limits<Integer>::min();
   constexpr Integer kHighest = std::numeric_limits<Integer>::max();
+#ifdef __CUDA_ARCH__
+  // The GPU's own conversions to 32 bits follow this very rule.
+  if constexpr (std::is_same_v<Float, float> && std::is_same_v<Integer, uint32_t>) {
+    return __float2uint_rz(value);
+  } else if constexpr (std::is_same_v<Float, float> && sizeof(Integer) <= 4) {
+    return static_cast<Integer>(min(max(__float2int_rz(value), int{kLowest}), int{kHighest}));
+  }
+#endif
   // If kHighest is not a Float it rounds up, to the first value that is out of range.
   const bool too_high = value >= static_cast<Float>(kHighest);
   const bool in_range = value > static_cast<Float>(kLowest) && !too_high;

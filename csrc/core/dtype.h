@@ -82,9 +82,7 @@ struct Element {
   bool neg = false;
 
   constexpr int width() const { return width_of(dtype); }
-  constexpr bool operator==(const Element& other) const {
-    return dtype == other.dtype && conj == other.conj && neg == other.neg;
-  }
+  constexpr bool operator==(const Element&) const = default;
 };
 
 // Calls `visitor(std::integral_constant<int, width>)`.

@@ -16,6 +16,8 @@ constexpr int kMaxRank = 66;
 struct Axis {
   int64_t size;
   int64_t stride;
+
+  bool operator==(const Axis&) const = default;
 };
 using Axes = InlineVector<Axis, kMaxRank>;
 

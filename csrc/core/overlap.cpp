@@ -142,10 +142,7 @@ Overlap self_overlap(const Layout& layout, int64_t work_limit) {
 bool same_view(const Layout& a, const Layout& b, int64_t count) {
   if (a.data != b.data || !(a.element == b.element)) return false;
   // Merged axes describe a sequence of addresses in one way only.
-  const Axes a_axes = trimmed(a, count).axes;
-  const Axes b_axes = trimmed(b, count).axes;
-  return std::equal(a_axes.begin(), a_axes.end(), b_axes.begin(), b_axes.end(),
-                    [](Axis x, Axis y) { return x.size == y.size && x.stride == y.stride; });
+  return std::ranges::equal(trimmed(a, count).axes, trimmed(b, count).axes);
 }
 
 }  // namespace blit

@@ -42,6 +42,20 @@ struct CopyBits {
   }
 };
 
+// A kernel that is given this also writes what the destination held to the source.
+template <int Width>
+struct SwapBits : CopyBits<Width> {
+  SignFlip flip;  // Only the element kernel applies it: differing signs take no other walk.
+
+  explicit SwapBits(const Plan& plan)
+      : flip(CastFlips(plan.dst_element, plan.src_element).before) {}
+};
+
+template <class Action>
+constexpr bool kIsSwap = false;
+template <int Width>
+constexpr bool kIsSwap<SwapBits<Width>> = true;
+
 template <int DstWidth, int SrcWidth>
 struct Cast {
   static constexpr int kDst = DstWidth;
@@ -187,6 +201,17 @@ void visit_transfer(const Plan& plan, const Visitor& visitor) {
     if (plan.action == Action::Copy) return visitor(CopyBits<kDst>{});
     visit_width(plan.src_element.width(),
                 [&](auto src) { visitor(Cast<kDst, decltype(src)::value>(plan)); });
+  });
+}
+
+// Calls `visitor` with any action that a list can have.
+template <class Visitor>
+void visit_list_action(const Plan& plan, const Visitor& visitor) {
+  if (plan.action == Action::Copy || plan.action == Action::Cast)
+    return visit_transfer(plan, visitor);
+  visit_width(plan.dst_element.width(), [&](auto width) {
+    constexpr int kWidth = decltype(width)::value;
+    plan.action == Action::Swap ? visitor(SwapBits<kWidth>(plan)) : visitor(Fill<kWidth>(plan));
   });
 }
 

@@ -56,6 +56,16 @@ BLIT_DEVICE void load_global(uint32_t* w, Address a) {
   }
 }
 
+// For a few bytes a thread that are read only once, which need no line in L1.
+template <int Bytes>
+BLIT_DEVICE void load_global_once(uint32_t* w, Address a) {
+  if constexpr (Bytes == 4) {
+    asm volatile("ld.global.L1::no_allocate.u32 %0, [%1];" : "=r"(w[0]) : "l"(a));
+  } else {
+    load_global<Bytes>(w, a);
+  }
+}
+
 template <int Bytes>
 BLIT_DEVICE void store_global(Address a, const uint32_t* w) {
   if constexpr (Bytes == 16) {
@@ -75,6 +85,15 @@ BLIT_DEVICE void store_global(Address a, const uint32_t* w) {
 // Global to shared memory with no register in between, so that a whole tile can be in flight.
 template <int Bytes>
 BLIT_DEVICE void start_copy_to_shared(char* shared, Address global) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (Bytes == 16) {
+    // The rest of the 256 bytes belongs to a neighbouring tile, which then finds it in L2.
+    const auto to = static_cast<uint32_t>(__cvta_generic_to_shared(shared));
+    asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16;" ::"r"(to), "l"(global)
+                 : "memory");
+    return;
+  }
+#endif
   __pipeline_memcpy_async(shared, pointer_at(global), Bytes);
 }
 

@@ -3,7 +3,7 @@
 
 #include <bit>
 
-#include "csrc/core/plan.h"
+#include "csrc/core/batch.h"
 #include "csrc/cuda/tuning.h"
 
 struct CUstream_st;
@@ -17,6 +17,17 @@ struct Launcher {
 
 // One launch.
 void run(const Plan& plan, const Launcher& launcher);
+
+// Up to kRunsPerLaunch runs or kBoxesPerLaunch boxes take one launch. Their tables ride in the
+// kernel's parameters, so they need no scratch and a graph can capture them. A batch `over_link`
+// works on pinned memory.
+constexpr int kRunsPerLaunch = 1344;
+constexpr int kBoxesPerLaunch = 384;
+void run_dense(const Batch& batch, bool over_link, const Launcher& launcher);
+void run_boxes(const Batch& batch, const Launcher& launcher);
+
+constexpr int kLayersPerLaunch = 160;
+void run(const IndexedCopy& copy, bool over_link, const Launcher& launcher);
 
 // Writes host bytes to the device through kernel parameters: they are read before this returns,
 // nothing waits, and a CUDA graph keeps them.

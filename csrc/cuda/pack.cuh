@@ -89,7 +89,8 @@ class Fetch {
     const int shift = static_cast<int>(address) & (Vector::kBytes - 1);
     const bool contiguous = Lanes == 1 || stride == Width;
     if (contiguous && (shift == 0 || Lanes == 1) && window.has_all(0, Lanes)) {
-      low_ = Vector::load(address);
+      Lanes > 1 ? load_global_once<Vector::kBytes>(low_.words, address)
+                : load_global<Vector::kBytes>(low_.words, address);
     } else if constexpr (Lanes > 1) {
       if (contiguous && window.has_all(-Lanes, 2 * Lanes)) {
         low_ = Vector::load(address - shift);

@@ -39,7 +39,7 @@ BLIT_DEVICE void load_packed_tile(const PackedSide& side, Address origin, int pi
                                   char* shared) {
   constexpr int kLanes = kVectorBytes / Width;
   constexpr int kPieceBytes = Width < 4 ? 4 : Width;
-  constexpr int kInFlight = 2;
+  constexpr int kInFlight = 4;
   const uint32_t vectors = side.runs * side.vectors.value();
   BLIT_NO_UNROLL
   for (uint32_t base = threadIdx.x; base < vectors; base += kInFlight * blockDim.x) {

@@ -2,123 +2,93 @@
 // source may have any alignment or stride.
 #pragma once
 
-#include "csrc/cuda/actions.cuh"
-#include "csrc/cuda/index_map.cuh"
+#include "csrc/cuda/vectors.cuh"
 
 namespace blit::cuda {
 
-struct RowGeometry {
-  uint32_t slots;  // Vectors in all, counting those that hang over a row's end.
-  Divisor<uint32_t> slots_per_row;
-  int run;
-  int alignment_mask;  // A row's slots start at its address with these bits cleared.
-  int64_t src_stride;
-  IndexMap rows;
-};
-
 // Short rows in the destination's order would read scattered scraps of the source, which DRAM
-// serves slowly. Neighbouring threads get neighbouring rows of both sides instead.
+// serves slowly. So rows that are neighbours in the source go together.
 inline JointAxes grouped_rows(const Plan& plan, const Tuning& tuning) {
   JointAxes rest = axes_between(plan.axes, 1, plan.axes.size());
-  if (!plan.reads_source() || rest.size() < 2) return rest;
+  if (!plan.reads_source()) return rest;
   JointAxes ordered;
-  const auto claim = [&](int64_t JointAxis::*side, int64_t wanted_bytes) {
-    int64_t bytes = plan.axes[0].size * (plan.axes[0].*side);
-    while (bytes > 0 && bytes < wanted_bytes) {
-      const JointAxis* next = std::find_if(
-          rest.begin(), rest.end(), [&](const JointAxis& axis) { return axis.*side == bytes; });
-      if (next == rest.end()) return;
-      const int index = static_cast<int>(next - rest.begin());
-      ordered.push_back(take_part(rest, index, ceil_div(wanted_bytes, bytes)));
-      bytes *= ordered.back().size;
-    }
-  };
-  claim(&JointAxis::dst_stride, tuning.row_group_dst_bytes);
-  claim(&JointAxis::src_stride, tuning.row_group_src_bytes);
+  int64_t bytes = plan.axes[0].size * plan.axes[0].src_stride;
+  while (bytes > 0 && bytes < tuning.row_group_bytes) {
+    const JointAxis* next = std::find_if(
+        rest.begin(), rest.end(), [&](const JointAxis& axis) { return axis.src_stride == bytes; });
+    if (next == rest.end()) break;
+    const int index = static_cast<int>(next - rest.begin());
+    ordered.push_back(take_part(rest, index, ceil_div(tuning.row_group_bytes, bytes)));
+    bytes *= ordered.back().size;
+  }
   for (const JointAxis& axis : rest) ordered.push_back(axis);
   return ordered;
 }
 
-inline RowGeometry row_geometry(const Plan& plan, int lanes, const Tuning& tuning) {
-  const int width = plan.dst_element.width();
-  const int64_t run = plan.axes[0].size;
-  const int64_t vector_bytes = int64_t{lanes} * width;
-  const int64_t alignment = run * width >= tuning.long_row_bytes
-                                ? std::max(tuning.line_bytes, vector_bytes)
-                                : vector_bytes;
-  const int64_t bits = dst_alignment_bits(plan, 0, 1) | alignment;
-  const int64_t longest_lead = alignment - (bits & -bits);
-  const int64_t slots_per_row = round_up(longest_lead + run * width, alignment) / vector_bytes;
-  return {static_cast<uint32_t>(slots_per_row * (plan.count / run)),
-          Divisor<uint32_t>(slots_per_row),
-          static_cast<int>(run),
-          static_cast<int>(alignment - 1),
-          plan.axes[0].src_stride,
-          IndexMap({plan.dst, plan.src}, grouped_rows(plan, tuning))};
-}
+// How each row of a Plan is cut into slots for vectors, counting those that hang over its ends.
+struct RowSlots {
+  Divisor<uint32_t> per_row;
+  int run;
+  int alignment_mask;
 
-// Finds lane 0 of each of this thread's vectors.
-template <int Width, int Lanes, int Count>
-BLIT_DEVICE void locate_slots(const RowGeometry& geometry, Place (&places)[Count],
-                              Window (&windows)[Count]) {
-  uint32_t rows[Count];
-  bool exists[Count];
-  BLIT_UNROLL
-  for (int k = 0; k < Count; ++k) {
-    rows[k] = (blockIdx.x * Count + k) * blockDim.x + threadIdx.x;
-    exists[k] = rows[k] < geometry.slots;
-    windows[k].first = static_cast<int>(geometry.slots_per_row.split(rows[k])) * Lanes;
+  RowSlots(const Plan& plan, int lanes, const Tuning& tuning)
+      : run(static_cast<int>(plan.axes[0].size)) {
+    const int64_t width = plan.dst_element.width();
+    const int64_t vector_bytes = lanes * width;
+    const bool is_long = run * width >= tuning.long_row_bytes;
+    const int64_t alignment = is_long ? std::max(tuning.line_bytes, vector_bytes) : vector_bytes;
+    const int64_t bits = dst_alignment_bits(plan, 0, 1) | alignment;
+    const int64_t longest_lead = alignment - (bits & -bits);
+    per_row = Divisor<uint32_t>(round_up(longest_lead + run * width, alignment) / vector_bytes);
+    alignment_mask = static_cast<int>(alignment - 1);
   }
-  geometry.rows.locate(rows, places);
-  BLIT_UNROLL
-  for (int k = 0; k < Count; ++k) {
-    const int lead = (static_cast<int>(places[k].dst) & geometry.alignment_mask) / Width;
-    windows[k] = {exists[k] ? windows[k].first - lead : geometry.run, geometry.run};
-    places[k].dst += int64_t{windows[k].first} * Width;
-    places[k].src += windows[k].first * geometry.src_stride;
-  }
-}
 
-template <class Action>
-struct RowShape {
-  static constexpr int kLanes = kVectorBytes / std::max(Action::kDst, Action::kSrc);
-  // A widening cast loads little at a time, so it needs more loads in flight.
-  static constexpr int kVectors = Action::kSrc > 0 && Action::kSrc < Action::kDst ? 4 : 2;
+  int64_t in_all(const Plan& plan) const { return per_row.value() * (plan.count / run); }
 };
 
-template <class Action, int Count = RowShape<Action>::kVectors>
-__global__ void rows_kernel(const __grid_constant__ RowGeometry geometry, Action action) {
-  constexpr int kLanes = RowShape<Action>::kLanes;
-  Place places[Count];
-  Window windows[Count];
-  locate_slots<Action::kDst, kLanes>(geometry, places, windows);
+struct RowGeometry {
+  static constexpr bool kAnyGrid = false;
+  RowSlots slots;
+  uint32_t slot_count;
+  int64_t src_stride;
+  IndexMap rows;
 
-  Pack<Action::kDst, kLanes> out[Count];
-  if constexpr (Action::kSrc == 0) {
-    action.prepare();
-    action.generate(out,
-                    [&](int k, int lane) { return places[k].src + lane * geometry.src_stride; });
-  } else {
-    Fetch<Action::kSrc, kLanes> fetches[Count];
+  RowGeometry(const Plan& plan, int lanes, const Tuning& tuning)
+      : slots(plan, lanes, tuning),
+        slot_count(slots.in_all(plan)),
+        src_stride(plan.axes[0].src_stride),
+        rows({plan.dst, plan.src}, grouped_rows(plan, tuning)) {}
+
+  template <int Width, int Lanes, int Count>
+  BLIT_DEVICE void locate(uint32_t block, Place (&places)[Count], Window (&windows)[Count]) const {
+    uint32_t row[Count];
+    uint32_t slot[Count];
     BLIT_UNROLL
-    for (int k = 0; k < Count; ++k)
-      fetches[k].start(places[k].src, windows[k], geometry.src_stride);
-    action.prepare();
-    Pack<Action::kSrc, kLanes> in[Count];
+    for (int k = 0; k < Count; ++k) {
+      row[k] = (block * Count + k) * blockDim.x + threadIdx.x;
+      const bool exists = row[k] < slot_count;
+      slot[k] = slots.per_row.split(row[k]);
+      if (!exists) slot[k] = slots.per_row.value();  // Past the end of any row.
+    }
+    rows.locate(row, places);
     BLIT_UNROLL
-    for (int k = 0; k < Count; ++k) in[k] = fetches[k].finish();
-    action.convert(out, in);
+    for (int k = 0; k < Count; ++k) {
+      windows[k] =
+          enter_slot<Width, Lanes>(places[k], slot[k], slots.run, slots.alignment_mask, src_stride);
+    }
   }
-  BLIT_UNROLL
-  for (int k = 0; k < Count; ++k) store_window(places[k].dst, windows[k], out[k]);
-}
+};
 
-template <class Action, int Count = RowShape<Action>::kVectors>
+template <class Action>
 void launch_rows(const Plan& plan, const Action& action, const Launcher& launcher) {
-  const RowGeometry geometry = row_geometry(plan, RowShape<Action>::kLanes, launcher.tuning);
-  const int64_t threads = launcher.tuning.row_threads;
-  launch(rows_kernel<Action, Count>, ceil_div<int64_t>(geometry.slots, threads * Count), threads, 0,
-         launcher, geometry, action);
+  using Shape = VectorShape<Action>;
+  const Tuning& tuning = launcher.tuning;
+  const RowGeometry geometry(plan, Shape::kLanes, tuning);
+  const bool widens = Action::kDst == 4 * Action::kSrc;
+  const int64_t threads = widens ? tuning.widening_row_threads : tuning.row_threads;
+  launch(vector_kernel<RowGeometry, Action>,
+         ceil_div<int64_t>(geometry.slot_count, threads * Shape::kVectors), threads, 0, launcher,
+         geometry, action);
 }
 
 }  // namespace blit::cuda

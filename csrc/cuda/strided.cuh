@@ -73,9 +73,9 @@ BLIT_DEVICE void store_element(Address address, bool aligned, const Pack<Width, 
   store_unaligned(address, element[0]);
 }
 
-template <class Map, class Action>
-__global__ void element_kernel(const __grid_constant__ ElementGeometry<Map> geometry,
-                               Action action) {
+// A geometry has `aligned` and locate(places, exists).
+template <class Geometry, class Action>
+__global__ void element_kernel(const __grid_constant__ Geometry geometry, Action action) {
   Place places[kElementsPerThread];
   bool exists[kElementsPerThread];
   geometry.locate(places, exists);
@@ -90,6 +90,18 @@ __global__ void element_kernel(const __grid_constant__ ElementGeometry<Map> geom
     for (int k = 0; k < kElementsPerThread; ++k) {
       if (exists[k]) in[k] = load_element<Action::kSrc>(places[k].src, geometry.aligned);
     }
+    if constexpr (kIsSwap<Action>) {
+      BLIT_UNROLL
+      for (int k = 0; k < kElementsPerThread; ++k) {
+        if (exists[k]) out[k] = load_element<Action::kDst>(places[k].dst, geometry.aligned);
+      }
+      flip_signs(in, action.flip);
+      flip_signs(out, action.flip);
+      BLIT_UNROLL
+      for (int k = 0; k < kElementsPerThread; ++k) {
+        if (exists[k]) store_element(places[k].src, geometry.aligned, out[k]);
+      }
+    }
     action.prepare();
     action.convert(out, in);
   }
@@ -103,8 +115,8 @@ template <class Map, class Action>
 void launch_elements(const Plan& plan, const Action& action, const Launcher& launcher) {
   const ElementGeometry<Map> geometry(plan);
   const int64_t threads = launcher.tuning.strided_threads;
-  launch(element_kernel<Map, Action>, geometry.blocks(threads), threads, 0, launcher, geometry,
-         action);
+  launch(element_kernel<ElementGeometry<Map>, Action>, geometry.blocks(threads), threads, 0,
+         launcher, geometry, action);
 }
 
 }  // namespace blit::cuda

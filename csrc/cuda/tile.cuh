@@ -5,6 +5,16 @@
 
 namespace blit::cuda {
 
+constexpr int64_t kMaxTileBytes = 32768;  // With its tables, within the 48 KiB that any GPU gives.
+
+// Three such blocks must fit an SM, which holds the kernels to 40 registers.
+constexpr int kMaxTileThreads = 512;
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
+constexpr int kTileBlocksPerSm = 2;  // Its SM has room for no more.
+#else
+constexpr int kTileBlocksPerSm = 3;
+#endif
+
 // This block's part of an edge. lines[0] is the tile's first; the halo lies before it.
 struct TileEdge {
   EdgeShape shape;
@@ -118,13 +128,18 @@ class Tile {
     constexpr int kWarp = 32;
     constexpr int kWarpColumns = kWarp / WarpVectors;
     constexpr int kWarpRows = WarpVectors * Lanes;
+    // Columns a word apart are in different banks, whichever rows their leads make them read.
+    constexpr int kColumnStep = Width < 4 ? 4 / Width : 1;
     const int groups_log2 = rows_.shape.tile_log2 - std::countr_zero(unsigned{kWarpRows});
     const int lane = threadIdx.x % kWarp;
     const int turns = columns_.shape.tile() / kWarpColumns << groups_log2;
     BLIT_NO_UNROLL
     for (int turn = threadIdx.x / kWarp; turn < turns; turn += blockDim.x / kWarp) {
       const int row = (turn & ((1 << groups_log2) - 1)) * kWarpRows + lane % WarpVectors * Lanes;
-      const int column = (turn >> groups_log2) * kWarpColumns + lane / WarpVectors;
+      const int across_turn = turn >> groups_log2;
+      const int column =
+          (across_turn / kColumnStep * kWarpColumns + lane / WarpVectors) * kColumnStep +
+          across_turn % kColumnStep;
       const Line& along = rows_.lines[row];
       const Line& across = columns_.lines[column];
       const Address address = along.own + across.other;
@@ -134,9 +149,15 @@ class Tile {
 
       Pack<Width, Lanes> in[1];
       const char* first = at(row, column) - lead * pitch_;
-      BLIT_UNROLL
-      for (int i = 0; i < Lanes; ++i) {
-        in[0].put(i, load_shared<Width>(first + i * pitch_ - (i < lead ? kVectorBytes : 0)));
+      if (rows_.shape.halo == 0) {
+        BLIT_UNROLL
+        for (int i = 0; i < Lanes; ++i) in[0].put(i, load_shared<Width>(first + i * pitch_));
+      } else {
+        // The lead's rows lie before the skew.
+        BLIT_UNROLL
+        for (int i = 0; i < Lanes; ++i) {
+          in[0].put(i, load_shared<Width>((i < lead ? first - kVectorBytes : first) + i * pitch_));
+        }
       }
       Pack<Action::kDst, Lanes> out[1];
       action.convert(out, in);

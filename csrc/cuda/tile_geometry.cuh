@@ -38,6 +38,8 @@ struct Edge {
 struct TileGeometry {
   Edge along_dst;
   Edge along_src;
+  // Blocks go along the destination first, since DRAM minds scattered writes most. As a rule one
+  // band is its whole edge.
   Divisor<uint32_t> band_tiles;
   Divisor<uint32_t> src_tiles;
   Divisor<uint32_t> bands;
@@ -67,6 +69,7 @@ class EdgeBuilder {
     padded_run_ = round_up<int64_t>(run_ + std::max(halo_ - 1, 0), needs.lanes);
   }
 
+  bool ragged() const { return ragged_; }
   int64_t tile() const { return tile_; }
   int64_t tile_bytes() const { return tile_ * needs_.width; }
   int64_t tiles() const { return ceil_div(length(), tile_); }
@@ -112,9 +115,11 @@ class EdgeBuilder {
 };
 
 // Doubles the edge that is shorter in bytes, for as long as its run fills it.
-inline void size_tile(EdgeBuilder& dst, EdgeBuilder& src, int64_t max_bytes, const Tuning& tuning) {
+inline void size_tile(EdgeBuilder& dst, EdgeBuilder& src, int64_t max_bytes) {
   while (dst.tile() * src.tile_bytes() < max_bytes && (dst.can_grow() || src.can_grow())) {
-    bool grow_dst = dst.tile_bytes() <= src.tile_bytes() * tuning.tile_dst_preference;
+    // A halo costs the less, the longer its edge.
+    bool grow_dst =
+        dst.tile_bytes() == src.tile_bytes() ? dst.ragged() : dst.tile_bytes() < src.tile_bytes();
     if (dst.run_is_longer_than_tile() != src.run_is_longer_than_tile()) {
       grow_dst = dst.run_is_longer_than_tile();
     }
@@ -131,11 +136,14 @@ inline TileGeometry tile_geometry(const Plan& plan, EdgeNeeds dst_needs, EdgeNee
   EdgeBuilder src(axes_between(plan.axes, src_first, batch_first), &JointAxis::src_stride,
                   src_alignment_bits(plan, src_first, batch_first), src_needs);
   JointAxes batch = axes_between(plan.axes, batch_first, plan.axes.size());
-  size_tile(dst, src, max_bytes, tuning);
+  const bool large = std::min(dst_needs.width, src_needs.width) < 4 || dst.ragged();
+  size_tile(dst, src, std::min(max_bytes, large ? tuning.large_tile_bytes : tuning.tile_bytes));
   dst.fill_tiles(batch, tuning.min_tiles_per_edge);
   src.fill_tiles(batch, tuning.min_tiles_per_edge);
 
-  const int64_t bands = ceil_div(dst.tiles(), tuning.band_tiles);
+  const bool ragged_swap =
+      plan.action == Action::Swap && dst_needs.lanes * dst_needs.width < kVectorBytes;
+  const int64_t bands = ragged_swap ? ceil_div(dst.tiles(), tuning.ragged_swap_band) : 1;
   const int64_t band_tiles = ceil_div(dst.tiles(), bands);
   return {dst.edge(),
           src.edge(),

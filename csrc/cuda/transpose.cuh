@@ -16,7 +16,8 @@ struct TransposeShape {
 };
 
 template <class Action>
-__global__ void transpose_kernel(const __grid_constant__ TileGeometry geometry, Action action) {
+__global__ void __launch_bounds__(kMaxTileThreads, kTileBlocksPerSm)
+    transpose_kernel(const __grid_constant__ TileGeometry geometry, Action action) {
   using Shape = TransposeShape<Action>;
   char* shared = shared_memory();
   const TileEdges edges = map_lines<Action::kDst, Action::kSrc>(geometry, shared);
@@ -35,7 +36,7 @@ void launch_transpose(const Plan& plan, const Action& action, const Launcher& la
   const TileGeometry geometry =
       tile_geometry(plan, {Action::kDst, Shape::kLanes, Shape::kWarpVectors * Shape::kLanes, true},
                     {Action::kSrc, Shape::kLoadLanes, std::max(4, 2 * Shape::kLoadLanes), false},
-                    launcher.tuning.tile_bytes, launcher.tuning);
+                    kMaxTileBytes, launcher.tuning);
   const EdgeShape columns = geometry.along_src.shape;
   const int shared_bytes =
       line_table_bytes(geometry) + Shape::SourceTile::bytes(geometry.along_dst.shape, columns);

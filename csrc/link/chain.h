@@ -8,30 +8,62 @@
 
 namespace blit::link {
 
-struct Station {
-  Site site;
-  Layout layout;  // Of a ring: its first slot's address, and the element on the wire.
-  bool is_ring = false;
-  Axes repeats{};  // Axes of a destination along which the source was broadcast.
+enum class End : uint8_t { Dst, Src };
+enum class Mover : uint8_t { Copy, Swap, Dma };
+
+// One piece's move between an end and a slot.
+struct Move {
+  Mover mover;
+  Queue queue;
+  End end;
+  Site end_site;
+  Address slot;  // As `queue` sees it.
+  int slot_device;
+  bool to_slot;
+  bool streaming;  // Whether host stores should pass the caches by.
+
+  // `packed` is the place of `part`'s elements in the slot.
+  Pair pair(const Layout& part, const Layout& packed) const {
+    return {to_slot ? packed : part, to_slot ? part : packed, part.count()};
+  }
+  void issue_dma(Executor& executor, const Pair& pair) const;
 };
 
-enum class Mover : uint8_t { Copy, Swap, Dma };
+// What a chain carries: one pair of tensors, or a list of them.
+class Cargo {
+ public:
+  virtual ~Cargo() = default;
+
+  virtual int64_t pieces() const = 0;
+  virtual int64_t bytes_of(int64_t piece) const = 0;
+  virtual int64_t slot_bytes() const = 0;
+  // Whether transfers alone can pack or unpack this end.
+  virtual bool dma_suffices(End end) const = 0;
+  // Whether unpacking reads each byte only once.
+  virtual bool reads_once() const = 0;
+  virtual void move(const Move& move, int64_t piece) const = 0;
+};
+
+struct Station {
+  Site site;
+  std::optional<End> end;  // A ring is none.
+  Address ring = 0;
+};
+
+// Pieces of this size keep a ring's stages overlapped. `staging` may force smaller ones.
+int64_t ring_piece_bytes(const Limits& limits, int64_t bytes,
+                         const std::optional<Staging>& staging = {});
 
 class Chain {
  public:
-  // `sides` are the tensors: pieces end on their rows where they can, so that each is one box.
-  Chain(Executor& executor, const Pair& sides, Element wire, int64_t max_piece_bytes,
-        const std::optional<Staging>& staging = {});
+  Chain(Executor& executor, const Cargo& cargo, const std::optional<Staging>& staging = {});
 
-  // The staging buffer, if there is one.
-  Station pinned_ring() const;
-
-  void add(Mover mover, Queue queue, const Station& dst, const Station& src);
-
-  // From a GPU tensor to pinned memory and the reverse, with a kernel unless a DMA can do it all.
-  void add_download(const Station& pinned, const Station& tensor);
-  void add_upload(const Station& tensor, const Station& pinned);
-  void add_exchange(const Station& tensor, const Station& pinned);
+  // The hops between a GPU and pinned memory, which may be an end or a ring.
+  void add_link(Mover mover, const Station& dst, const Station& src);
+  // The same for host memory that a GPU cannot reach, or two GPUs that cannot reach each other.
+  // Both return the pinned ring that they go through.
+  Address add_ring(Mover mover, Site dst, Site src);
+  Address add_relay(Mover mover, Site dst, Site src);
 
   void run();
 
@@ -44,24 +76,22 @@ class Chain {
   };
 
   Station ring(Site site) const;
-  bool is_small() const;
-  bool needs_kernel(const Station& tensor, const Station& pinned) const;
+  Station pinned_ring() const;
   Station scratch_on(int device);
+  int64_t bytes() const { return cargo_.pieces() * cargo_.slot_bytes(); }
   void issue(const Hop& hop, Queue queue, int64_t piece, int slot) const;
-  void move(const Hop& hop, Queue queue, Pair pair) const;
 
   Executor& executor_;
-  int64_t count_;
-  Element wire_;
+  const Cargo& cargo_;
   std::optional<Staging> staging_;
-  int64_t piece_count_;  // Elements.
-  int64_t slot_bytes_;
   int slots_;
   std::vector<Hop> hops_;
   std::vector<Station> scratch_;
 };
 
-// The layout at the addresses that a kernel on `queue` must use for it.
-Layout as_seen_from(Queue queue, Site site, Layout layout);
+// The address that a kernel on `queue` must use.
+inline Address as_seen_from(Queue queue, Site site, Address address) {
+  return queue.on_host() ? address : address + site.mapping_offset;
+}
 
 }  // namespace blit::link

@@ -11,16 +11,23 @@ Queue current(Queue queue) { return {queue.device, Lane::Current}; }
 
 }  // namespace
 
-void Executor::copy(Queue queue, const Pair& pair) {
-  plan_copy(pair, limits_.plan, [&](const Plan& plan) { runtime_.run(queue, plan); });
+PlanSink Executor::sink_for(Queue queue, bool streaming) {
+  // Sixteen bytes of captures, which std::function holds without allocating.
+  return [this, device = queue.device, lane = queue.lane, streaming](const Plan& plan) {
+    runtime_.run({device, lane}, plan, streaming);
+  };
+}
+
+void Executor::copy(Queue queue, const Pair& pair, bool streaming) {
+  plan_copy(pair, limits_.plan, sink_for(queue, streaming));
 }
 
 void Executor::swap(Queue queue, const Pair& pair) {
-  plan_swap(pair, limits_.plan, [&](const Plan& plan) { runtime_.run(queue, plan); });
+  plan_swap(pair, limits_.plan, sink_for(queue, false));
 }
 
 void Executor::update(Queue queue, const Update& update) {
-  plan_update(update, limits_.plan, [&](const Plan& plan) { runtime_.run(queue, plan); });
+  plan_update(update, limits_.plan, sink_for(queue, false));
 }
 
 void Executor::order(Queue earlier, Queue later) {
@@ -32,6 +39,17 @@ void Executor::order(Queue earlier, Queue later) {
 void Executor::order_both_ways(int device, int other) {
   order({device}, {other});
   order({other}, {device});
+}
+
+void Executor::on_one_stream(int device, int other, const std::function<void(Queue)>& work) {
+  order({other}, {device});
+  try {
+    work({device});
+  } catch (...) {
+    order({device}, {other});
+    throw;
+  }
+  order({device}, {other});
 }
 
 void Executor::refuse_capture(int device, const char* reason) {

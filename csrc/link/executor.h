@@ -21,13 +21,16 @@ class Executor {
   Runtime& runtime() const { return runtime_; }
   const Limits& limits() const { return limits_; }
 
-  void copy(Queue queue, const Pair& pair);
+  void copy(Queue queue, const Pair& pair, bool streaming = false);
   void swap(Queue queue, const Pair& pair);
   void update(Queue queue, const Update& update);
 
   // What `later` is given from now on runs after all that `earlier` has been given.
   void order(Queue earlier, Queue later);
   void order_both_ways(int device, int other);
+
+  // Runs `work` on one GPU's current stream, after and before all that the other's has.
+  void on_one_stream(int device, int other, const std::function<void(Queue)>& work);
 
   // Takes each piece through the stages, `slots` pieces at a time. Afterwards the current streams
   // follow all of it. After an exception nothing is running any more.
@@ -37,6 +40,7 @@ class Executor {
   void refuse_capture(int device, const char* reason);
 
  private:
+  PlanSink sink_for(Queue queue, bool streaming);
   void issue_pieces(std::span<const Stage> stages, int64_t pieces, int slots);
   void abandon(std::span<const Stage> stages) noexcept;
 

@@ -1,5 +1,5 @@
-// Between the host and a GPU. The link carries the host's element type in the host's order, and
-// the GPU does the cast and the permutation, at fifty times the link's speed.
+// Between the host and a GPU. As a rule the link carries the host's element type in the host's
+// order, and the GPU does the cast and the permutation, at fifty times the link's speed.
 #include "csrc/link/dma.h"
 #include "csrc/link/routes.h"
 
@@ -10,92 +10,125 @@ class HostCrossing {
  public:
   HostCrossing(Executor& executor, const Transfer& transfer, Mover mover)
       : executor_(executor),
+        runtime_(executor.runtime()),
         limits_(executor.limits()),
         transfer_(transfer),
-        swapping_(mover == Mover::Swap),
+        mover_(mover),
         upload_(transfer.src.on_host()),
-        ordered_(in_memory_order(transfer.pair,
-                                 upload_ ? &JointAxis::src_stride : &JointAxis::dst_stride)),
-        host_{transfer.host(), upload_ ? ordered_.pair.src : ordered_.pair.dst},
-        gpu_{Site::gpu(transfer.gpu()), upload_ ? ordered_.pair.dst : ordered_.pair.src, false,
-             ordered_.repeats},
-        bytes_(ordered_.pair.count * host_.layout.element.width()) {}
+        pinned_(transfer.host().memory == Memory::Pinned),
+        stream_{transfer.gpu()},
+        work_(in_memory_order(transfer.pair, upload_ ? End::Src : End::Dst)),
+        host_(upload_ ? work_.pair.src : work_.pair.dst),
+        gpu_(upload_ ? work_.pair.dst : work_.pair.src),
+        bytes_(work_.pair.count * host_.element.width()) {}
 
   void run() {
-    if (driver_suffices()) return dma_over_host_link(executor_, transfer_, ordered_.pair);
-    if (host_.site.memory != Memory::Pinned) return through_ring();
+    if (driver_suffices()) return dma_over_host_link(executor_, transfer_, work_.pair);
+    if (host_can_pack()) return by_host_packing();
+    if (!pinned_) return through_ring();
 
-    if (dma_pays(host_.layout, ordered_.pair.count, limits_)) {
-      const bool small = bytes_ <= limits_.mapped_kernel_bytes && ordered_.repeats.empty();
+    if (dma_pays(host_, work_.pair.count, limits_)) {
+      const bool small = bytes_ <= limits_.mapped_kernel_bytes && work_.repeats.empty();
       return small ? by_mapped_kernel() : through_gpu_scratch();
     }
     // Scattered host memory is the CPU's to gather, unless the work must stay in stream order.
-    const bool tiny = ordered_.pair.count <= limits_.mapped_scatter_count;
+    const bool tiny = work_.pair.count <= limits_.mapped_scatter_count;
     return transfer_.non_blocking || tiny ? by_mapped_kernel() : through_ring();
   }
 
  private:
-  Queue stream() const { return {gpu_.site.device}; }
+  bool swapping() const { return mover_ == Mover::Swap; }
 
   bool driver_suffices() const {
-    if (swapping_ || !ordered_.repeats.empty()) return false;
-    if (host_.site.memory == Memory::Pinned) return dma_pays(ordered_.pair, limits_);
-    return host_.site.memory == Memory::Pageable && bytes_ <= limits_.driver_pageable_bytes &&
-           is_flat(ordered_.pair);
+    if (swapping() || !work_.repeats.empty()) return false;
+    if (pinned_) return dma_pays(work_.pair, limits_);
+    return transfer_.host().memory == Memory::Pageable && bytes_ <= limits_.driver_pageable_bytes &&
+           is_flat(work_.pair);
+  }
+
+  bool host_can_pack() const {
+    const Pair& pair = transfer_.pair;
+    return !swapping() && !transfer_.staging &&
+           (!pinned_ || (upload_ && !transfer_.non_blocking)) &&
+           pair.count * gpu_.element.width() <= limits_.host_packing_bytes &&
+           (upload_ ? pair.dst : pair.src).is_contiguous();
+  }
+
+  // The stream may still have a transfer queued on pinned memory that the host is about to read.
+  void settle_host_memory() {
+    if (transfer_.host().memory != Memory::Pageable || transfer_.staging)
+      runtime_.synchronize(stream_);
+  }
+
+  void finish() {
+    if (!transfer_.non_blocking) runtime_.synchronize(stream_);
+  }
+
+  // So few bytes ride in the driver's own command, which is quicker than any kernel.
+  void by_host_packing() {
+    runtime_.announce("host packing");
+    const Pair& pair = transfer_.pair;
+    const int64_t bytes = pair.count * gpu_.element.width();
+    const Layout packed =
+        Layout::contiguous(runtime_.allocate({}, bytes), gpu_.element, pair.count);
+    if (upload_) {
+      settle_host_memory();
+      executor_.copy({}, {packed, pair.src, pair.count});
+      runtime_.transfer(stream_, {pair.dst.data, packed.data, stream_.device, kHost, bytes});
+      finish();
+    } else {
+      runtime_.transfer(stream_, {packed.data, pair.src.data, kHost, stream_.device, bytes});
+      runtime_.synchronize(stream_);
+      executor_.copy({}, {pair.dst, packed, pair.count});
+    }
   }
 
   void by_mapped_kernel() {
-    executor_.runtime().announce("mapped kernel");
-    const Pair pair{as_seen_from(stream(), transfer_.dst, transfer_.pair.dst),
-                    as_seen_from(stream(), transfer_.src, transfer_.pair.src),
-                    transfer_.pair.count};
-    swapping_ ? executor_.swap(stream(), pair) : executor_.copy(stream(), pair);
-    if (!transfer_.non_blocking) executor_.runtime().synchronize(stream());
+    runtime_.announce("mapped kernel");
+    Pair pair = transfer_.pair;
+    pair.dst.data = as_seen_from(stream_, transfer_.dst, pair.dst.data);
+    pair.src.data = as_seen_from(stream_, transfer_.src, pair.src.data);
+    swapping() ? executor_.swap(stream_, pair) : executor_.copy(stream_, pair);
+    finish();
   }
 
   void through_gpu_scratch() {
-    executor_.runtime().announce("pinned pipeline");
-    Chain chain(executor_, ordered_.pair, host_.layout.element,
-                swapping_ ? limits_.ring_piece_bytes : limits_.pinned_piece_bytes);
-    add_link(chain, host_);
+    runtime_.announce("pinned pipeline");
+    const PairCargo cargo(
+        executor_, work_, host_.element,
+        swapping() ? ring_piece_bytes(limits_, bytes_) : limits_.pinned_piece_bytes);
+    Chain chain(executor_, cargo);
+    chain.add_link(mover_, {transfer_.dst, End::Dst}, {transfer_.src, End::Src});
     chain.run();
-    if (!transfer_.non_blocking) executor_.runtime().synchronize(stream());
+    finish();
   }
 
   void through_ring() {
-    Runtime& runtime = executor_.runtime();
     const std::optional<Staging>& staging = transfer_.staging;
-    runtime.announce(staging ? "staging ring" : "ring");
-    const bool host_element_fits =
-        !staging || staging->span.bytes() >= host_.layout.element.width();
-    Chain chain(executor_, ordered_.pair, (host_element_fits ? host_ : gpu_).layout.element,
-                limits_.ring_piece_bytes, staging);
-    const Station ring = chain.pinned_ring();
-    const bool fills = upload_ || swapping_;
-    const bool drains = !upload_ || swapping_;
-    if (fills) chain.add(Mover::Copy, {}, ring, host_);
-    add_link(chain, ring);
-    if (drains) chain.add(Mover::Copy, {}, host_, ring);
-
-    // The stream may still have a transfer queued on pinned memory that the host is about to touch.
-    if (fills && (host_.site.memory != Memory::Pageable || staging)) runtime.synchronize(stream());
+    runtime_.announce(staging ? "staging ring" : "ring");
+    const bool host_element_fits = !staging || staging->span.bytes() >= host_.element.width();
+    const PairCargo cargo(executor_, work_, (host_element_fits ? host_ : gpu_).element,
+                          ring_piece_bytes(limits_, bytes_, staging));
+    Chain chain(executor_, cargo, staging);
+    chain.add_ring(mover_, transfer_.dst, transfer_.src);
+    if (upload_ || swapping()) settle_host_memory();
     chain.run();
-    if (!drains && (!transfer_.non_blocking || staging)) runtime.synchronize(stream());
-  }
-
-  void add_link(Chain& chain, const Station& pinned) const {
-    if (swapping_) return chain.add_exchange(gpu_, pinned);
-    upload_ ? chain.add_upload(gpu_, pinned) : chain.add_download(pinned, gpu_);
+    // A ring that the host drains has waited already.
+    if (upload_ && !swapping() && (!transfer_.non_blocking || staging))
+      runtime_.synchronize(stream_);
   }
 
   Executor& executor_;
+  Runtime& runtime_;
   const Limits& limits_;
   const Transfer& transfer_;
-  bool swapping_;
+  Mover mover_;
   bool upload_;
-  Ordered ordered_;
-  Station host_;
-  Station gpu_;
+  bool pinned_;
+  Queue stream_;
+  Ordered work_;
+  const Layout& host_;
+  const Layout& gpu_;
   int64_t bytes_;
 };
 
@@ -111,12 +144,8 @@ void dma_over_host_link(Executor& executor, const Transfer& transfer, const Pair
   }
 }
 
-void copy_over_host_link(Executor& executor, const Transfer& transfer) {
-  HostCrossing(executor, transfer, Mover::Copy).run();
-}
-
-void swap_over_host_link(Executor& executor, const Transfer& transfer) {
-  HostCrossing(executor, transfer, Mover::Swap).run();
+void cross_host_link(Executor& executor, const Transfer& transfer, Mover mover) {
+  HostCrossing(executor, transfer, mover).run();
 }
 
 }  // namespace blit::link

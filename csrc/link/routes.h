@@ -1,26 +1,21 @@
 // The routes between devices. transfer.cpp has dealt with overlap and graph capture.
 #pragma once
 
-#include "csrc/link/chain.h"
+#include "csrc/link/pair_cargo.h"
 #include "csrc/link/transfer.h"
 
 namespace blit::link {
 
-void copy_over_host_link(Executor& executor, const Transfer& transfer);
-void swap_over_host_link(Executor& executor, const Transfer& transfer);
-void copy_between_gpus(Executor& executor, const Transfer& transfer);
-void swap_between_gpus(Executor& executor, const Transfer& transfer);
+// `mover` is Copy or Swap.
+void cross_host_link(Executor& executor, const Transfer& transfer, Mover mover);
+void cross_between_gpus(Executor& executor, const Transfer& transfer, Mover mover);
 
-// One transfer or a few, with the waits that the host's side calls for.
+// One transfer or a few, with the waits that the sides call for.
 void dma_over_host_link(Executor& executor, const Transfer& transfer, const Pair& pair);
 void dma_between_gpus(Executor& executor, const Transfer& transfer, const Pair& pair);
 
-// The same work in the order of one side's memory, so that a piece of it is compact there.
-struct Ordered {
-  Pair pair;
-  Axes repeats;  // Taken out of the pair, if that side is a broadcast source.
-};
-
-Ordered in_memory_order(const Pair& pair, int64_t JointAxis::*side);
+// Through a pinned ring, after and before all that both current streams have. Returns the ring.
+Address relay(Executor& executor, const Cargo& cargo, Mover mover, Site dst, Site src,
+              const std::optional<Staging>& staging = {});
 
 }  // namespace blit::link

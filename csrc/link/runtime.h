@@ -25,8 +25,10 @@ struct Site {
   Memory memory = Memory::Pageable;
   int64_t mapping_offset = 0;  // From a pinned address to the one that kernels use for it.
 
+  static Site plain(int device) { return device == kHost ? Site{} : gpu(device); }
   static Site gpu(int device) { return {device, Memory::Device}; }
   bool on_host() const { return device == kHost; }
+  bool operator==(const Site&) const = default;
 };
 
 // The caller's own pinned buffer, to be used in place of a ring of ours.
@@ -96,7 +98,8 @@ class Runtime {
  public:
   virtual ~Runtime() = default;
 
-  virtual void run(Queue queue, const Plan& plan) = 0;
+  // `streaming` asks the host to store past its caches.
+  virtual void run(Queue queue, const Plan& plan, bool streaming) = 0;
   virtual void run(Queue queue, const Job& job) = 0;
   virtual void transfer(Queue queue, const Dma& dma) = 0;
   virtual void record(Queue queue, int event_id) = 0;
@@ -105,6 +108,8 @@ class Runtime {
 
   // Scratch that stays valid for all that the current streams have queued when the call ends.
   virtual Address allocate(Site site, int64_t bytes) = 0;
+  // Gives it back early: GPU scratch in stream order, and host scratch once nothing uses it.
+  virtual void release(Address scratch) = 0;
 
   virtual PeerAccess peer_access(int device, int other) = 0;
   virtual bool capturing(int device) = 0;

@@ -12,8 +12,9 @@ using Route = void (*)(Executor&, const Transfer&);
 const char* local_route(Site site) { return site.on_host() ? "cpu" : "gpu"; }
 
 void copy_apart(Executor& executor, const Transfer& transfer) {
-  if (transfer.crosses_host_link()) return copy_over_host_link(executor, transfer);
-  if (transfer.dst.device != transfer.src.device) return copy_between_gpus(executor, transfer);
+  if (transfer.crosses_host_link()) return cross_host_link(executor, transfer, Mover::Copy);
+  if (transfer.dst.device != transfer.src.device)
+    return cross_between_gpus(executor, transfer, Mover::Copy);
   executor.runtime().announce(local_route(transfer.dst));
   executor.copy({transfer.dst.device}, transfer.pair);
 }
@@ -50,8 +51,7 @@ void through_temporary(Executor& executor, const Transfer& transfer, Route route
     count *= axis.size;
   }
   // A GPU can share bytes with the host only through mapped memory, which the GPU then reads.
-  const Site site =
-      transfer.src.on_host() && transfer.dst.on_host() ? Site{} : Site::gpu(transfer.gpu());
+  const Site site = Site::plain(transfer.gpu());
   expanded.data = executor.runtime().allocate(site, count * src.element.width());
 
   Transfer half = transfer;
@@ -62,10 +62,11 @@ void through_temporary(Executor& executor, const Transfer& transfer, Route route
   half.dst = transfer.dst;
   half.src = site;
   route(executor, half);
+  executor.runtime().release(expanded.data);
 }
 
 void copy_by(Executor& executor, const Transfer& transfer, Route route) {
-  check_capture(executor, transfer);
+  check_capture(executor, transfer.dst, transfer.src, transfer.non_blocking);
   const Pair& pair = transfer.pair;
   if (prefix_overlap(pair.dst, pair.src, pair.count) == Overlap::No)
     return route(executor, transfer);
@@ -74,12 +75,20 @@ void copy_by(Executor& executor, const Transfer& transfer, Route route) {
 
 }  // namespace
 
-void check_capture(Executor& executor, const Transfer& transfer) {
-  if (!transfer.crosses_host_link()) return;
-  if (transfer.host().memory != Memory::Pinned) {
-    executor.refuse_capture(transfer.gpu(), "the CPU tensor is not pinned, so the call would wait");
-  } else if (!transfer.non_blocking) {
-    executor.refuse_capture(transfer.gpu(), "it would wait, unless non_blocking=True");
+void check_capture(Executor& executor, Site dst, Site src, bool non_blocking) {
+  if (dst.device == src.device) return;
+  if (!dst.on_host() && !src.on_host()) {
+    if (executor.runtime().peer_access(src.device, dst.device) == PeerAccess::Direct) return;
+    for (const int device : {src.device, dst.device}) {
+      executor.refuse_capture(device, "the GPUs have no peer access, so it needs pinned scratch");
+    }
+    return;
+  }
+  const int gpu = dst.on_host() ? src.device : dst.device;
+  if ((dst.on_host() ? dst : src).memory != Memory::Pinned) {
+    executor.refuse_capture(gpu, "the CPU tensor is not pinned, so the call would wait");
+  } else if (!non_blocking) {
+    executor.refuse_capture(gpu, "it would wait, unless non_blocking=True");
   }
 }
 
@@ -90,9 +99,10 @@ void driver_copy(Executor& executor, const Transfer& transfer) {
 }
 
 void swap(Executor& executor, const Transfer& transfer) {
-  check_capture(executor, transfer);
-  if (transfer.crosses_host_link()) return swap_over_host_link(executor, transfer);
-  if (transfer.dst.device != transfer.src.device) return swap_between_gpus(executor, transfer);
+  check_capture(executor, transfer.dst, transfer.src, transfer.non_blocking);
+  if (transfer.crosses_host_link()) return cross_host_link(executor, transfer, Mover::Swap);
+  if (transfer.dst.device != transfer.src.device)
+    return cross_between_gpus(executor, transfer, Mover::Swap);
   executor.runtime().announce(local_route(transfer.dst));
   executor.swap({transfer.dst.device}, transfer.pair);
 }
@@ -110,25 +120,6 @@ void upload_now(Executor& executor, int device, Address dst, Address src, int64_
   executor.copy({},
                 {Layout::contiguous(pinned, {}, bytes), Layout::contiguous(src, {}, bytes), bytes});
   runtime.transfer({device}, {dst, pinned, device, kHost, bytes});
-}
-
-Ordered in_memory_order(const Pair& pair, int64_t JointAxis::*side) {
-  std::optional<JointAxes> axes = common_axes(pair);
-  // Only whole boxes can be reordered: a prefix is one in row-major order alone.
-  if (!axes || count_of(*axes) != pair.count) return {pair, {}};
-  sort_and_merge(*axes, side);
-  Ordered ordered{{{pair.dst.data, pair.dst.element, {}}, {pair.src.data, pair.src.element, {}}, 1},
-                  {}};
-  for (const JointAxis& axis : *axes) {
-    if (axis.*side == 0) {
-      ordered.repeats.push_back({axis.size, axis.dst_stride});
-    } else {
-      ordered.pair.dst.add_outer_axis(axis.size, axis.dst_stride);
-      ordered.pair.src.add_outer_axis(axis.size, axis.src_stride);
-      ordered.pair.count *= axis.size;
-    }
-  }
-  return ordered;
 }
 
 }  // namespace blit::link

@@ -28,8 +28,9 @@ void driver_copy(Executor& executor, const Transfer& transfer);
 // The sides must not overlap.
 void swap(Executor& executor, const Transfer& transfer);
 
-// Throws a Refusal if the transfer cannot run now. copy() and swap() begin with it.
-void check_capture(Executor& executor, const Transfer& transfer);
+// Throws a Refusal if a graph is being captured that cannot hold such a transfer. copy() and swap()
+// begin with it.
+void check_capture(Executor& executor, Site dst, Site src, bool non_blocking);
 
 // Sends host bytes to a GPU in stream order. They are read before this returns, nothing waits,
 // and a graph can capture it.

@@ -62,8 +62,8 @@ cudaStream_t CudaRuntime::begin_step(Queue queue) {
   return stream_of(queue);
 }
 
-void CudaRuntime::run(Queue queue, const Plan& plan) {
-  if (queue.on_host()) return HostRuntime::run(queue, plan);
+void CudaRuntime::run(Queue queue, const Plan& plan, bool streaming) {
+  if (queue.on_host()) return HostRuntime::run(queue, plan, streaming);
   const CUDAGuard guard(physical(queue.device));
   cuda::run(plan, {begin_step(queue), settings().cuda});
 }
@@ -121,6 +121,14 @@ Address CudaRuntime::allocate(link::Site site, int64_t bytes) {
   }
   const c10::cuda::CUDAStreamGuard guard(current_stream(site.device));
   return keep(c10::cuda::CUDACachingAllocator::get()->allocate(bytes));
+}
+
+void CudaRuntime::release(Address scratch) {
+  pinned_.erase(
+      std::remove_if(pinned_.begin(), pinned_.end(),
+                     [&](const PinnedUse& use) { return address_of(use.data) == scratch; }),
+      pinned_.end());
+  HostRuntime::release(scratch);
 }
 
 PeerAccess CudaRuntime::peer_access(int device, int other) {

@@ -56,7 +56,7 @@ void Explanation::note_kernel(link::Queue queue, const std::string& name, int64_
   if (!queue.on_host()) launches_ += launches;
 }
 
-void Explanation::run(link::Queue queue, const Plan& plan) {
+void Explanation::run(link::Queue queue, const Plan& plan, bool /*streaming*/) {
   if (shape_.empty()) {
     for (const JointAxis& axis : plan.axes) shape_.insert(shape_.begin(), axis.size);
   }
@@ -94,12 +94,16 @@ void Explanation::synchronize(link::Queue queue) {
 Address Explanation::allocate(link::Site site, int64_t bytes) {
   constexpr Address kNowhere = Address{1} << 60;
   constexpr int64_t kSpacing = int64_t{1} << 40;
-  if (!site.on_host()) {
-    gpu_bytes_ += bytes;
-  } else {
-    (site.memory == link::Memory::Pinned ? pinned_bytes_ : pageable_bytes_) += bytes;
-  }
-  return kNowhere + allocations_++ * kSpacing;
+  Usage& usage = !site.on_host() ? gpu_ : site.memory == link::Memory::Pinned ? pinned_ : pageable_;
+  usage.peak = std::max(usage.peak, usage.now += bytes);
+  const Address address = kNowhere + std::ssize(scratch_) * kSpacing;
+  scratch_[address] = {&usage, bytes};
+  return address;
+}
+
+void Explanation::release(Address scratch) {
+  const auto [usage, bytes] = scratch_.at(scratch);
+  usage->now -= bytes;
 }
 
 link::PeerAccess Explanation::peer_access(int device, int other) {
@@ -117,9 +121,9 @@ std::string Explanation::to_json() const {
   return "{" + field("routes", json_list(routes_)) + field("kernels", json_list(kernels_)) +
          field("shape", json_list(shape_)) + field("launches", std::to_string(launches_)) +
          field("transfers", std::to_string(transfers_)) +
-         field("gpu_scratch_bytes", std::to_string(gpu_bytes_)) +
-         field("pinned_scratch_bytes", std::to_string(pinned_bytes_)) +
-         field("pageable_scratch_bytes", std::to_string(pageable_bytes_)) +
+         field("gpu_scratch_bytes", std::to_string(gpu_.peak)) +
+         field("pinned_scratch_bytes", std::to_string(pinned_.peak)) +
+         field("pageable_scratch_bytes", std::to_string(pageable_.peak)) +
          field("waits", waits_ ? "true" : "false") + "\"steps\": " + json_list(steps_) + "}";
 }
 

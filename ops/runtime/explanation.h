@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -18,18 +19,24 @@ class Explanation final : public link::Runtime {
   // Questions about the machine still need the real one.
   void ask(link::Runtime* machine) { machine_ = machine; }
 
-  void run(link::Queue queue, const Plan& plan) override;
+  void run(link::Queue queue, const Plan& plan, bool streaming) override;
   void run(link::Queue queue, const link::Job& job) override;
   void transfer(link::Queue queue, const link::Dma& dma) override;
   void record(link::Queue queue, int event_id) override;
   void wait(link::Queue queue, link::Event event) override;
   void synchronize(link::Queue queue) override;
   Address allocate(link::Site site, int64_t bytes) override;
+  void release(Address scratch) override;
   link::PeerAccess peer_access(int device, int other) override;
   bool capturing(int device) override;
   void announce(const char* route) override;
 
  private:
+  struct Usage {
+    int64_t now = 0;
+    int64_t peak = 0;
+  };
+
   void note(link::Queue queue, const std::string& text);
   void note_kernel(link::Queue queue, const std::string& name, int64_t launches);
   std::string to_json() const;
@@ -41,10 +48,10 @@ class Explanation final : public link::Runtime {
   std::vector<int64_t> shape_;
   int64_t launches_ = 0;
   int64_t transfers_ = 0;
-  int64_t allocations_ = 0;
-  int64_t gpu_bytes_ = 0;
-  int64_t pinned_bytes_ = 0;
-  int64_t pageable_bytes_ = 0;
+  Usage gpu_;
+  Usage pinned_;
+  Usage pageable_;
+  std::map<Address, std::pair<Usage*, int64_t>> scratch_;
   bool waits_ = false;
 };
 

@@ -16,9 +16,9 @@ void parallel_for(int64_t count, int64_t grain, const cpu::RangeBody& body) {
 
 }  // namespace
 
-void HostRuntime::run(link::Queue queue, const Plan& plan) {
+void HostRuntime::run(link::Queue queue, const Plan& plan, bool streaming) {
   if (!queue.on_host()) no_gpu();
-  cpu::run(plan, parallel_for);
+  cpu::run(plan, parallel_for, streaming ? cpu::Stores::Streaming : cpu::Stores::ByWorkSize);
 }
 
 void HostRuntime::run(link::Queue queue, const link::Job& job) {
@@ -29,6 +29,11 @@ void HostRuntime::run(link::Queue queue, const link::Job& job) {
 Address HostRuntime::allocate(link::Site site, int64_t bytes) {
   if (site.memory != link::Memory::Pageable) no_gpu();
   return keep(c10::GetCPUAllocator()->allocate(bytes));
+}
+
+void HostRuntime::release(Address scratch) {
+  std::erase_if(scratch_,
+                [&](const c10::DataPtr& kept) { return address_of(kept.get()) == scratch; });
 }
 
 Address HostRuntime::keep(c10::DataPtr scratch) {

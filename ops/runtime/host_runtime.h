@@ -13,13 +13,14 @@ namespace blit::ops {
 // no other, and its checks let no GPU step get this far.
 class HostRuntime : public link::Runtime {
  public:
-  void run(link::Queue queue, const Plan& plan) override;
+  void run(link::Queue queue, const Plan& plan, bool streaming) override;
   void run(link::Queue queue, const link::Job& job) override;
   void transfer(link::Queue queue, const link::Dma& dma) override;
   void record(link::Queue queue, int event_id) override;
   void wait(link::Queue queue, link::Event event) override;
   void synchronize(link::Queue queue) override;
   Address allocate(link::Site site, int64_t bytes) override;
+  void release(Address scratch) override;
   link::PeerAccess peer_access(int device, int other) override;
   bool capturing(int device) override;
 

@@ -23,8 +23,8 @@ cuda::Tuning random_tuning(Random& random) {
   cuda::Tuning tuning;
   tuning.row_threads = tuning.tile_threads = tuning.packed_threads = tuning.strided_threads = 32;
   tuning.long_row_bytes = random.pick({128, 2048});
-  tuning.tile_bytes = random.pick({2048, 16384, 32768});
-  tuning.band_tiles = random.pick({2, 64});
+  tuning.widening_row_threads = tuning.batch_threads = 32;
+  tuning.tile_bytes = tuning.large_tile_bytes = random.pick({2048, 16384, 32768});
   tuning.packed_tile_bytes = random.pick({1024, 16384});
   return tuning;
 }

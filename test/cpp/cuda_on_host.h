@@ -15,6 +15,7 @@
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): CUDA's own names.
 #define __global__
 #define __grid_constant__
+#define __launch_bounds__(...)
 #define __shared__ static
 #define BLIT_DEVICE inline
 
@@ -33,6 +34,7 @@ struct Dim {
 inline thread_local Dim threadIdx;
 inline thread_local Dim blockIdx;
 inline Dim blockDim;
+inline Dim gridDim;
 inline pthread_barrier_t block_barrier;  // ThreadSanitizer misreports std::barrier.
 inline char* block_shared_memory;
 
@@ -77,6 +79,11 @@ void load_global(uint32_t* words, Address address) {
 }
 
 template <int Bytes>
+void load_global_once(uint32_t* words, Address address) {
+  load_global<Bytes>(words, address);
+}
+
+template <int Bytes>
 void store_global(Address address, const uint32_t* words) {
   copy_aligned(pointer_at(address), words, Bytes, address);
 }
@@ -96,6 +103,7 @@ void launch(void (*kernel)(Parameters...), int64_t blocks, int64_t threads, int6
   std::vector<char> shared(shared_bytes, '?');
   block_shared_memory = shared.data();
   blockDim.x = threads;
+  gridDim.x = blocks;
   pthread_barrier_init(&block_barrier, nullptr, threads);
   std::vector<std::jthread> block;
   for (unsigned thread = 0; thread < threads; ++thread) {

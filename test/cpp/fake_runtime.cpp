@@ -1,11 +1,26 @@
 #include "test/cpp/fake_runtime.h"
 
-#include <utility>
-
 namespace blit::test {
 
 using link::Memory;
 using link::Queue;
+
+constexpr uint8_t kPoison = 0xEE;
+
+link::Limits tiny_limits(Random& random) {
+  link::Limits limits;
+  limits.slots = random.pick({1, 2, 4});
+  limits.pinned_piece_bytes = 1024;
+  limits.ring_piece_bytes = 512;
+  limits.min_piece_bytes = limits.min_dma_bytes = limits.mapped_kernel_bytes = 128;
+  limits.driver_pageable_bytes = 64;
+  limits.host_packing_bytes = 32;
+  limits.max_box_count = 100;
+  limits.mapped_scatter_count = 8;
+  limits.min_dma_row_bytes = 8;
+  limits.max_dma_pitch = 1000;
+  return limits;
+}
 
 void FakeRuntime::place(const Bytes& memory, link::Site site) {
   regions_.push_back(
@@ -71,7 +86,7 @@ void FakeRuntime::begin_step() {
   if (random_.one_in(4)) run_until([&] { return idle() || random_.one_in(3); });
 }
 
-void FakeRuntime::run(Queue queue, const Plan& plan) {
+void FakeRuntime::run(Queue queue, const Plan& plan, bool /*streaming*/) {
   begin_step();
   const bool remote_dst = check_reach(queue, plan.dst);
   const bool remote_src = plan.reads_source() && check_reach(queue, plan.src);
@@ -123,23 +138,31 @@ void FakeRuntime::synchronize(Queue queue) {
 
 Address FakeRuntime::allocate(link::Site site, int64_t bytes) {
   begin_step();
-  scratch_bytes[site.device] += bytes;
-  call_scratch_.push_back(&scratch_.emplace_back(bytes, 0xEE));
-  place(scratch_.back(), site);
-  return address_of(scratch_.back().data());
+  scratch_bytes[site.device] =
+      std::max(scratch_bytes[site.device], held_bytes_[site.device] += bytes);
+  Bytes& scratch = scratch_.emplace_back(bytes, kPoison);
+  place(scratch, site);
+  held_[address_of(scratch.data())] = &scratch;
+  return address_of(scratch.data());
 }
 
+void FakeRuntime::release(Address scratch) { give_back(scratch, {site_at(scratch).device}); }
+
 void FakeRuntime::end_call() {
-  for (Bytes* scratch : std::exchange(call_scratch_, {})) {
-    const link::Site site = site_at(address_of(scratch->data()));
-    const std::vector<int> users =
-        site.memory == Memory::Pinned ? std::vector{0, 1} : std::vector{site.device};
-    const auto left = std::make_shared<size_t>(users.size());
-    for (const int device : users) {
-      enqueue({device}, [=] {
-        if (--*left == 0) std::fill(scratch->begin(), scratch->end(), 0xEE);
-      });
-    }
+  while (!held_.empty()) {
+    const Address scratch = held_.begin()->first;
+    site_at(scratch).memory == Memory::Pinned ? give_back(scratch, {0, 1}) : release(scratch);
+  }
+}
+
+void FakeRuntime::give_back(Address address, const std::vector<int>& users) {
+  Bytes* scratch = held_.extract(address).mapped();
+  held_bytes_[site_at(address).device] -= std::ssize(*scratch);
+  const auto left = std::make_shared<size_t>(users.size());
+  for (const int device : users) {
+    enqueue({device}, [=] {
+      if (--*left == 0) std::fill(scratch->begin(), scratch->end(), kPoison);
+    });
   }
 }
 

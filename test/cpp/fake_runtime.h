@@ -6,10 +6,14 @@
 #include <map>
 #include <memory>
 
+#include "csrc/link/limits.h"
 #include "csrc/link/runtime.h"
 #include "test/cpp/samples.h"
 
 namespace blit::test {
+
+// So low that small tensors take every route, in many pieces.
+link::Limits tiny_limits(Random& random);
 
 class FakeRuntime final : public link::Runtime {
  public:
@@ -24,7 +28,7 @@ class FakeRuntime final : public link::Runtime {
   std::string route;
   int64_t steps = 0;
   int64_t host_waits = 0;
-  std::map<int, int64_t> scratch_bytes;  // By device.
+  std::map<int, int64_t> scratch_bytes;  // The peak, by device.
 
   // Tells where memory is, so that a step that could not reach it throws.
   void place(const Bytes& memory, link::Site site);
@@ -35,13 +39,14 @@ class FakeRuntime final : public link::Runtime {
   // As the allocators do: once the current streams get here, scratch is someone else's.
   void end_call();
 
-  void run(link::Queue queue, const Plan& plan) override;
+  void run(link::Queue queue, const Plan& plan, bool streaming) override;
   void run(link::Queue queue, const link::Job& job) override;
   void transfer(link::Queue queue, const link::Dma& dma) override;
   void record(link::Queue queue, int event_id) override;
   void wait(link::Queue queue, link::Event event) override;
   void synchronize(link::Queue queue) override;
   Address allocate(link::Site site, int64_t bytes) override;
+  void release(Address scratch) override;
   link::PeerAccess peer_access(int /*device*/, int /*other*/) override { return peers; }
   bool capturing(int /*device*/) override { return in_capture; }
   void announce(const char* name) override { route = name; }
@@ -62,6 +67,7 @@ class FakeRuntime final : public link::Runtime {
 
   Stream& stream(link::Queue queue);
   void begin_step();
+  void give_back(Address address, const std::vector<int>& users);
   void run_until(const std::function<bool()>& done);
   link::Site site_at(Address address) const;
   bool check_reach(link::Queue queue, Address address) const;
@@ -71,7 +77,8 @@ class FakeRuntime final : public link::Runtime {
   std::map<std::pair<int, int>, std::shared_ptr<bool>> events_;
   std::vector<Region> regions_;
   std::list<Bytes> scratch_;
-  std::vector<Bytes*> call_scratch_;
+  std::map<Address, Bytes*> held_;
+  std::map<int, int64_t> held_bytes_;
 };
 
 }  // namespace blit::test

@@ -17,19 +17,6 @@ using link::Site;
 
 constexpr Site kPinned{kHost, Memory::Pinned};
 
-link::Limits tiny_limits(Random& random) {
-  link::Limits limits;
-  limits.slots = random.pick({1, 2, 4});
-  limits.pinned_piece_bytes = 1024;
-  limits.ring_piece_bytes = 512;
-  limits.min_piece_bytes = limits.min_dma_bytes = limits.mapped_kernel_bytes = 128;
-  limits.driver_pageable_bytes = 64;
-  limits.mapped_scatter_count = 8;
-  limits.min_dma_row_bytes = 8;
-  limits.max_dma_pitch = 1000;
-  return limits;
-}
-
 // A random call between a GPU and somewhere else.
 struct Scenario {
   Random& random;
@@ -126,8 +113,8 @@ TEST(Routes, GiveTheRightBytesInAnyLegalOrder) {
     ASSERT_TRUE(!in_stream_order || s.runtime.host_waits == 0);
   }
   EXPECT_EQ(routes,
-            (std::set<std::string>{"dma", "host relay", "mapped kernel", "peer dma", "peer kernel",
-                                   "pinned pipeline", "ring", "staging ring"}));
+            (std::set<std::string>{"dma", "host packing", "host relay", "mapped kernel", "peer dma",
+                                   "peer kernel", "pinned pipeline", "ring", "staging ring"}));
 }
 
 TEST(Routes, AFailedPipelineLeavesNothingRunning) {

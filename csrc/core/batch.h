@@ -1,0 +1,60 @@
+// Many small pieces of work for one kernel.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "csrc/core/plan.h"
+
+namespace blit {
+
+// Contiguous on both sides. It needs no Plan, which keeps a list entry's cost to nanoseconds.
+struct DenseRun {
+  Address dst;
+  Address src;
+  int64_t count;
+};
+
+// What remains of a small Plan whose strides fit in 32 bits.
+struct SmallBox {
+  static constexpr int kMaxAxes = 4;
+  Address dst;
+  Address src;
+  int32_t count;
+  int32_t rank;
+  int32_t sizes[kMaxAxes];
+  int32_t dst_strides[kMaxAxes];
+  int32_t src_strides[kMaxAxes];
+};
+
+// Independent, aligned work with one action and one pair of elements, which `kind` gives.
+struct Batch {
+  Plan kind;
+  std::vector<DenseRun> runs;
+  std::vector<SmallBox> boxes;
+};
+
+// One side of an IndexedCopy.
+struct BlockIndex {
+  Address indices;  // Packed int64s. An entry outside [0, blocks) is skipped.
+  int64_t blocks;
+  int64_t stride;
+  bool packed;  // A temporary, which has entry i at block i. Its index is checked all the same.
+};
+
+struct LayerOrigin {
+  Address dst;
+  Address src;
+};
+
+// For each layer and each of `entries`, the Plan `block`, moved by the layer's origin and by the
+// indexed blocks' strides.
+struct IndexedCopy {
+  Plan block;
+  BlockIndex dst;
+  BlockIndex src;
+  int64_t entries;
+  std::span<const LayerOrigin> layers;
+};
+
+}  // namespace blit

@@ -1,0 +1,38 @@
+// Which entries of a list touch each other's memory, in time close to linear in its length.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "csrc/core/layout.h"
+
+namespace blit {
+
+struct Access {
+  Span span;
+  int32_t owner;
+  bool written;
+};
+
+// Sorts the accesses by address, and says whether any that is written meets another.
+bool sort_and_find_conflict(std::vector<Access>& accesses);
+
+// A union of spans.
+class SpanSet {
+ public:
+  bool intersects(Span span) const;
+  void add(Span span);
+  void clear() { ends_.clear(); }
+
+ private:
+  std::map<Address, Address> ends_;  // By beginning, and disjoint.
+};
+
+// Calls `visit` with the owners of every two accesses that may share a byte, and of few others:
+// thousands of columns of one matrix are told apart by their offset within a row. `sorted` is
+// from sort_and_find_conflict().
+void for_each_suspect_pair(const std::vector<Access>& sorted,
+                           const std::function<Layout(int32_t)>& layout_of,
+                           const std::function<void(int32_t, int32_t)>& visit);
+
+}  // namespace blit

@@ -1,0 +1,127 @@
+// A list's small tensors in one launch. Each block finds its entry in a table, by bisection.
+#pragma once
+
+#include "csrc/cuda/strided.cuh"
+#include "csrc/cuda/vectors.cuh"
+
+namespace blit::cuda {
+
+template <class Entry, int Capacity>
+struct BlockTable {
+  uint32_t blocks = 0;
+  int size = 0;
+  uint32_t first_blocks[Capacity];
+  Entry entries[Capacity];
+
+  bool full() const { return size == Capacity || blocks >= 1U << 30; }
+
+  void add(const Entry& entry, int64_t entry_blocks) {
+    first_blocks[size] = blocks;
+    entries[size++] = entry;
+    blocks += static_cast<uint32_t>(entry_blocks);
+  }
+
+  // Leaves `block` counting from the entry's first.
+  BLIT_DEVICE int find(uint32_t& block) const {
+    int low = 0;
+    for (int high = size; high - low > 1;) {
+      const int middle = (low + high) / 2;
+      (first_blocks[middle] <= block ? low : high) = middle;
+    }
+    block -= first_blocks[low];
+    return low;
+  }
+};
+
+struct RunTable : BlockTable<Place, kRunsPerLaunch> {
+  static constexpr bool kAnyGrid = true;
+  int64_t src_stride;
+  int counts[kRunsPerLaunch];
+
+  template <int Width, int Lanes, int Count>
+  BLIT_DEVICE void locate(uint32_t block, Place (&places)[Count], Window (&windows)[Count]) const {
+    const int entry = find(block);
+    BLIT_UNROLL
+    for (int k = 0; k < Count; ++k) {
+      places[k] = entries[entry];
+      windows[k] =
+          enter_slot<Width, Lanes>(places[k], (block * Count + k) * blockDim.x + threadIdx.x,
+                                   counts[entry], Width * Lanes - 1, src_stride);
+    }
+  }
+};
+
+struct BoxTable : BlockTable<SmallBox, kBoxesPerLaunch> {
+  static constexpr bool aligned =
+      true;  // NOLINT(readability-identifier-naming): as in any geometry.
+
+  BLIT_DEVICE void locate(Place (&places)[kElementsPerThread],
+                          bool (&exists)[kElementsPerThread]) const {
+    uint32_t block = blockIdx.x;
+    const SmallBox& box = entries[find(block)];
+    BLIT_UNROLL
+    for (int k = 0; k < kElementsPerThread; ++k) {
+      uint32_t index = (block * kElementsPerThread + k) * blockDim.x + threadIdx.x;
+      exists[k] = index < static_cast<uint32_t>(box.count);
+      places[k] = {box.dst, box.src};
+      // Real divisions: the boxes are small, and their table has no room for magic numbers.
+      BLIT_NO_UNROLL
+      for (int axis = 0; axis < box.rank; ++axis) {
+        const int64_t step = index % box.sizes[axis];
+        index /= box.sizes[axis];
+        places[k].dst += step * box.dst_strides[axis];
+        places[k].src += step * box.src_strides[axis];
+      }
+    }
+  }
+};
+
+// Adds each item to the table, and calls `flush` whenever that is full or the items end.
+template <class Table, class Item, class Add, class Flush>
+void fill_tables(Table& table, const std::vector<Item>& items, const Add& add, const Flush& flush) {
+  for (const Item& item : items) {
+    add(item);
+    if (!table.full() && &item != &items.back()) continue;
+    flush();
+    table.size = 0;
+    table.blocks = 0;
+  }
+}
+
+template <class Action>
+void launch_runs(const Batch& batch, const Action& action, bool over_link,
+                 const Launcher& launcher) {
+  using Shape = VectorShape<Action>;
+  const int64_t threads = launcher.tuning.batch_threads;
+  const auto block_count = static_cast<uint32_t>(threads * Shape::kVectors * Shape::kLanes);
+  RunTable table;
+  table.src_stride = Action::kSrc;
+  fill_tables(
+      table, batch.runs,
+      [&](const DenseRun& run) {
+        const int64_t lead = run.dst / Action::kDst % Shape::kLanes;
+        table.counts[table.size] = static_cast<int>(run.count);
+        table.add({run.dst, run.src},
+                  ceil_div(static_cast<uint32_t>(lead + run.count), block_count));
+      },
+      [&] {
+        launch(vector_kernel<RunTable, Action>, grid_for(table.blocks, over_link, launcher.tuning),
+               threads, 0, launcher, table, action);
+      });
+}
+
+template <class Action>
+void launch_boxes(const Batch& batch, const Action& action, const Launcher& launcher) {
+  const int64_t threads = launcher.tuning.batch_threads;
+  BoxTable table;
+  fill_tables(
+      table, batch.boxes,
+      [&](const SmallBox& box) {
+        table.add(box, ceil_div<int64_t>(box.count, threads * kElementsPerThread));
+      },
+      [&] {
+        launch(element_kernel<BoxTable, Action>, table.blocks, threads, 0, launcher, table, action);
+      });
+}
+
+}  // namespace blit::cuda

@@ -1,0 +1,45 @@
+// Groups a wave's entries by route, and runs each group as a batch or a chain.
+#pragma once
+
+#include "csrc/link/batcher.h"
+#include "csrc/link/wave_order.h"
+
+namespace blit::link {
+
+class ListRouter {
+ public:
+  ListRouter(Executor& executor, ListAction action) : executor_(executor), action_(action) {}
+
+  // Work on pinned memory is left in stream order.
+  void run(Wave wave);
+
+ private:
+  enum class Way : uint8_t { Local, Alone, Dma, Mapped, PinnedPipeline, Ring, Peer };
+
+  struct Group {
+    Way way;
+    Site dst;
+    Site src;
+    std::vector<const Entry*> entries;
+  };
+
+  Way way_of(const Entry& entry) const;
+  void run(const Group& group);
+  void run_batch(const Group& group, Queue queue, bool over_link);
+  void run_pinned_pipeline(const Group& group);
+  void run_ring(const Group& group);
+  void run_between_gpus(const Group& group);
+  void make_room_for_ring();
+  Mover mover() const { return action_.action == Action::Swap ? Mover::Swap : Mover::Copy; }
+
+  struct UsedRing {
+    Address address;
+    int device;  // Whose current stream follows all work on it.
+  };
+
+  Executor& executor_;
+  ListAction action_;
+  std::vector<UsedRing> rings_;
+};
+
+}  // namespace blit::link

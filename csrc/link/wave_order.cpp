@@ -1,0 +1,109 @@
+#include "csrc/link/wave_order.h"
+
+#include <set>
+
+#include "csrc/core/waves.h"
+#include "csrc/link/transfer.h"
+
+namespace blit::link {
+namespace {
+
+std::vector<Wave> cut_into_waves(std::span<const Entry> entries) {
+  std::vector<Access> accesses;
+  accesses.reserve(2 * entries.size());
+  for (const Entry& entry : entries) accesses.push_back({entry.dst, 0, true});
+  for (const Entry& entry : entries) {
+    if (entry.src.bytes() > 0) accesses.push_back({entry.src, 0, false});
+  }
+  if (!sort_and_find_conflict(accesses)) return {entries};
+
+  std::vector<Wave> waves;
+  SpanSet written;
+  SpanSet read;
+  auto first = entries.begin();
+  for (auto entry = first; entry != entries.end(); ++entry) {
+    if (written.intersects(entry->dst) || written.intersects(entry->src) ||
+        read.intersects(entry->dst)) {
+      waves.emplace_back(first, entry);
+      first = entry;
+      written.clear();
+      read.clear();
+    }
+    written.add(entry->dst);
+    read.add(entry->src);
+  }
+  waves.emplace_back(first, entries.end());
+  return waves;
+}
+
+// For each wave, whether the host is about to touch memory that an earlier one left to a stream.
+std::vector<bool> host_must_wait(const std::vector<Wave>& waves) {
+  std::vector<bool> waits(waves.size());
+  SpanSet pending;
+  for (size_t i = 0; waves.size() > 1 && i < waves.size(); ++i) {
+    waits[i] = std::any_of(waves[i].begin(), waves[i].end(), [&](const Entry& entry) {
+      return entry.gpu() == kHost &&
+             (pending.intersects(entry.dst) || pending.intersects(entry.src));
+    });
+    if (waits[i]) pending.clear();
+    for (const Entry& entry : waves[i]) {
+      const End host = entry.host_end();
+      if (entry.crosses_host_link() && entry.site(host).memory == Memory::Pinned)
+        pending.add(entry.span(host));
+    }
+  }
+  return waits;
+}
+
+void run_waves(Executor& executor, std::span<const Entry> entries, const std::vector<Wave>& waves,
+               bool non_blocking, const std::function<void(Wave)>& run) {
+  std::set<int> linked;  // The GPUs that have an entry with the host.
+  std::set<std::tuple<int, int, Memory, Memory>> checked;
+  const Entry* previous = nullptr;
+  for (const Entry& entry : entries) {
+    const Site dst = entry.dst_site;
+    const Site src = entry.src_site;
+    if (dst.device == src.device ||
+        (previous != nullptr && previous->dst_site == dst && previous->src_site == src))
+      continue;
+    previous = &entry;
+    if (!checked.emplace(dst.device, src.device, dst.memory, src.memory).second) continue;
+    check_capture(executor, dst, src, non_blocking);
+    if (entry.crosses_host_link()) linked.insert(entry.gpu());
+  }
+  const std::vector<bool> waits = host_must_wait(waves);
+  if (std::find(waits.begin(), waits.end(), true) != waits.end()) {
+    for (const int device : linked) {
+      executor.refuse_capture(device, "an entry between CPU tensors would wait for an earlier one");
+    }
+  }
+
+  const auto wait_for_links = [&] {
+    for (const int device : linked) executor.runtime().synchronize({device});
+  };
+  for (size_t i = 0; i < waves.size(); ++i) {
+    if (waits[i]) wait_for_links();
+    // Two GPUs may meet in host memory. In each other's, their route orders them.
+    for (const int device : linked) {
+      for (const int other : linked) {
+        if (i > 0) executor.order({other}, {device});
+      }
+    }
+    run(waves[i]);
+  }
+  if (!non_blocking) wait_for_links();
+}
+
+}  // namespace
+
+void for_each_wave(Executor& executor, std::span<const Entry> entries, bool non_blocking,
+                   const std::function<void(Wave)>& run) {
+  run_waves(executor, entries, cut_into_waves(entries), non_blocking, run);
+}
+
+void as_one_wave(Executor& executor, Wave entries, bool non_blocking,
+                 const std::function<void(Wave)>& run) {
+  run_waves(executor, entries, {entries}, non_blocking, run);
+}
+
+}  // namespace blit::link

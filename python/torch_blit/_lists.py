@@ -1,0 +1,80 @@
+"""Typed functions for the operators on lists."""
+
+import importlib
+from collections.abc import Callable, Iterable
+
+import torch
+from torch import Tensor
+
+from torch_blit._operators import Number
+from torch_blit._sequences import as_indices
+
+_ops = torch.ops.blit
+
+
+def _load_binding() -> Callable[[str, list[Tensor], list[Tensor], bool], bool] | None:
+    try:
+        return importlib.import_module("torch_blit.lib._binding").call_pairwise  # type: ignore[no-any-return]
+    except ModuleNotFoundError:  # It is built only where Python's headers are.
+        return None
+
+
+_binding = _load_binding()
+
+
+def _called_directly(name: str, first: list[Tensor], second: list[Tensor], flag: bool) -> bool:
+    if torch.compiler.is_compiling() or _binding is None:
+        return False
+    return _binding(name, first, second, flag)
+
+
+def _listed(op: str, name: str, tensors: Iterable[Tensor]) -> list[Tensor]:
+    # A tensor is iterable, and would be taken for the list of its rows.
+    if isinstance(tensors, Tensor):
+        raise RuntimeError(f"blit.{op}: {name} must be a list of tensors, but is one tensor")
+    return list(tensors)
+
+
+def foreach_copy_(
+    dsts: Iterable[Tensor], srcs: Iterable[Tensor], *, non_blocking: bool = False
+) -> None:
+    """`copy_` for each pair, with the result of that loop, in a handful of launches."""
+    to, of = _listed("foreach_copy_", "dsts", dsts), _listed("foreach_copy_", "srcs", srcs)
+    if not _called_directly("blit::foreach_copy_", to, of, non_blocking):
+        _ops.foreach_copy_.default(to, of, non_blocking=non_blocking)
+
+
+def foreach_swap_(a: Iterable[Tensor], b: Iterable[Tensor], *, non_blocking: bool = False) -> None:
+    """`swap_` for each pair. One that is listed twice, as tied weights are, is swapped once."""
+    first, second = _listed("foreach_swap_", "a", a), _listed("foreach_swap_", "b", b)
+    if not _called_directly("blit::foreach_swap_", first, second, non_blocking):
+        _ops.foreach_swap_.default(first, second, non_blocking=non_blocking)
+
+
+def foreach_fill_(dsts: Iterable[Tensor], value: Number) -> None:
+    """`fill_` for each tensor."""
+    _ops.foreach_fill_.default(_listed("foreach_fill_", "dsts", dsts), value)
+
+
+def copy_blocks_(
+    dsts: Tensor | Iterable[Tensor],
+    srcs: Tensor | Iterable[Tensor],
+    dst_index: Tensor | Iterable[int],
+    src_index: Tensor | Iterable[int],
+    *,
+    dim: int,
+    cast: bool = False,
+    non_blocking: bool = False,
+    skip_invalid: bool = False,
+) -> None:
+    """Copies block `src_index[i]` of each of `srcs` onto block `dst_index[i]` of its `dsts`."""
+    _ops.copy_blocks_.default(
+        [dsts] if isinstance(dsts, Tensor) else list(dsts),
+        [srcs] if isinstance(srcs, Tensor) else list(srcs),
+        as_indices("copy_blocks_", "dst_index", dst_index, skip_invalid),
+        as_indices("copy_blocks_", "src_index", src_index, skip_invalid),
+        dim=dim,
+        cast=cast,
+        non_blocking=non_blocking,
+        skip_invalid=skip_invalid,
+    )

@@ -1,0 +1,139 @@
+// Lists over every mix of sites, with the steps in random legal orders.
+#include <gtest/gtest.h>
+
+#include <set>
+
+#include "csrc/core/overlap.h"
+#include "csrc/core/waves.h"
+#include "csrc/link/list_router.h"
+#include "test/cpp/fake_runtime.h"
+
+namespace blit::test {
+namespace {
+
+using link::kHost;
+using link::Memory;
+using link::Site;
+
+// A tensor, and a twin of its memory on which the plain loop is carried out.
+struct Twin {
+  Sample sample;
+  Site site;
+  Bytes expected = sample.memory;
+
+  Layout expected_layout() const {
+    Layout layout = sample.layout;
+    layout.data += address_of(expected.data()) - address_of(sample.memory.data());
+    return layout;
+  }
+};
+
+void apply(Action action, Twin& dst, Twin& src) {
+  const Pair pair{dst.expected_layout(), src.expected_layout(), dst.sample.layout.count()};
+  (action == Action::Swap ? plan_swap : plan_copy)(
+      pair, {}, [](const Plan& plan) { cpu::run(plan, serial_for); });
+}
+
+struct RandomList {
+  FakeRuntime runtime;
+  std::deque<Twin> tensors;
+  link::Entries entries;
+
+  // Copies reuse tensors, so that they depend on each other. Swaps may not.
+  RandomList(Random& random, Action action) : runtime(random) {
+    runtime.peers = random.pick({link::PeerAccess::Direct, link::PeerAccess::None});
+    for (int family = 0; family < 4; ++family) {
+      const Shape shape = random.shape(600);
+      const size_t first = tensors.size();
+      for (int i = 0; i < 6; ++i) {
+        const DType dtype =
+            action == Action::Swap ? DType::Float : random.pick({DType::Float, DType::Short});
+        const Site site = random.pick(
+            {Site::gpu(0), Site::gpu(0), Site::gpu(1), Site{}, Site{kHost, Memory::Pinned}});
+        tensors.push_back({Sample(random, shape, dtype), site});
+        runtime.place(tensors.back().sample.memory, site);
+      }
+      for (int i = 0; i < 3; ++i) {
+        const int64_t one = action == Action::Swap ? 2 * i : random.below(6);
+        const int64_t other = action == Action::Swap ? one + 1 : (one + 1 + random.below(5)) % 6;
+        add(action, tensors[first + one], tensors[first + other]);
+      }
+    }
+  }
+
+  void add(Action action, Twin& dst, Twin& src) {
+    apply(action, dst, src);
+    entries.add(dst.sample.layout, src.sample.layout, dst.sample.layout.count(), dst.site,
+                src.site);
+  }
+};
+
+TEST(Lists, GiveTheResultOfTheLoopInAnyLegalOrder) {
+  Random random(1);
+  for (int i = 0; i < 400; ++i) {
+    const Action action = random.pick({Action::Copy, Action::Copy, Action::Swap});
+    RandomList list(random, action);
+    const link::Limits limits = tiny_limits(random);
+    link::Executor executor(list.runtime, limits);
+    link::ListRouter router(executor, {action});
+    const bool non_blocking = random.one_in(2);
+    (action == Action::Swap ? link::as_one_wave : link::for_each_wave)(
+        executor, list.entries.all(), non_blocking, [&](link::Wave wave) { router.run(wave); });
+    list.runtime.end_call();
+
+    SCOPED_TRACE("case " + std::to_string(i));
+    for (const Twin& tensor : list.tensors) {
+      const bool complete =
+          tensor.site.memory == Memory::Pageable || (tensor.site.on_host() && !non_blocking);
+      ASSERT_TRUE(!complete || tensor.sample.memory == tensor.expected);
+    }
+    list.runtime.drain({0});
+    list.runtime.drain({1});
+    ASSERT_TRUE(list.runtime.idle());
+    for (const Twin& tensor : list.tensors) ASSERT_EQ(tensor.sample.memory, tensor.expected);
+    for (const auto& [device, bytes] : list.runtime.scratch_bytes) {
+      ASSERT_LE(bytes, limits.slots * limits.pinned_piece_bytes);
+    }
+  }
+}
+
+std::set<std::pair<int, int>> suspects_among(const std::vector<Layout>& layouts) {
+  std::vector<Access> accesses;
+  for (const Layout& layout : layouts)
+    accesses.push_back({layout.span(), static_cast<int32_t>(accesses.size()), true});
+  sort_and_find_conflict(accesses);
+  std::set<std::pair<int, int>> suspects;
+  for_each_suspect_pair(
+      accesses, [&](int32_t owner) { return layouts[owner]; },
+      [&](int32_t a, int32_t b) { suspects.insert(std::minmax(a, b)); });
+  return suspects;
+}
+
+TEST(Lists, EveryOverlappingPairIsASuspect) {
+  Random random(2);
+  for (int i = 0; i < 2000; ++i) {
+    std::vector<Layout> layouts(6);
+    for (Layout& layout : layouts) {
+      layout.data = random.below(200);
+      layout.add_outer_axis(1 + random.below(8), 1);
+      layout.add_outer_axis(1 + random.below(4), random.pick({24, 24, 48, 36}));
+    }
+    const std::set<std::pair<int, int>> suspects = suspects_among(layouts);
+    for (int a = 0; a < 6; ++a) {
+      for (int b = a + 1; b < 6; ++b) {
+        ASSERT_TRUE(suspects.contains({a, b}) || overlap(layouts[a], layouts[b]) == Overlap::No);
+      }
+    }
+  }
+}
+
+TEST(Lists, ColumnsOfOneMatrixAreNoSuspects) {
+  constexpr int64_t kColumns = 5000;
+  std::vector<Layout> columns;
+  for (int64_t column = 0; column < kColumns; ++column)
+    columns.push_back({4 * column, {DType::Float}, {{9, 4 * kColumns}}});
+  EXPECT_TRUE(suspects_among(columns).empty());
+}
+
+}  // namespace
+}  // namespace blit::test

@@ -83,3 +83,21 @@ def test_huge_strides(device):
     assert base[2**31 + 22].item() == 80
     turned = blit.to_copy(rows.t(), "cpu", memory_format=torch.contiguous_format)
     assert torch.equal(turned, torch.arange(120.0).view(3, 40).t())
+
+
+@needs_gpu
+def test_a_list_entry():
+    require("cuda", 14)
+    dst = torch.empty(COUNT, dtype=torch.half, device="cuda")
+    blit.foreach_copy_([dst], [marked("cuda")])
+    assert_marked(dst)
+
+
+@needs_gpu
+def test_blocks():
+    require("cuda", 10)
+    src = marked("cuda").view(4097, -1)
+    order = torch.arange(4096, -1, -1)
+    dst = torch.empty(COUNT + 1, dtype=torch.uint8, device="cuda")[1:].view_as(src)
+    blit.copy_blocks_(dst, src, order, order, dim=0)
+    assert_marked(dst.view(-1))

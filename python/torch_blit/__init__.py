@@ -1,7 +1,8 @@
 """Copy, cast, swap and fill tensors of any layout and dtype, at the speed of the hardware."""
 
 from torch_blit._explain import Explanation, explain
-from torch_blit._library import build_info
+from torch_blit._library import build_info, cmake_prefix_path
+from torch_blit._lists import copy_blocks_, foreach_copy_, foreach_fill_, foreach_swap_
 from torch_blit._operators import (
     add_,
     copy_,
@@ -15,6 +16,8 @@ from torch_blit._operators import (
     to_copy,
 )
 from torch_blit._pinning import empty_pinned, pin_, unpin_
+from torch_blit._swapped import swapped
+from torch_blit._to import to
 
 __version__ = build_info.version
 
@@ -22,17 +25,24 @@ __all__ = [
     "Explanation",
     "add_",
     "build_info",
+    "cmake_prefix_path",
     "copy_",
+    "copy_blocks_",
     "copy_flat_",
     "copy_tile_",
     "empty_pinned",
     "explain",
     "fill_",
+    "foreach_copy_",
+    "foreach_fill_",
+    "foreach_swap_",
     "peer_copy_",
     "pin_",
     "sequence_",
     "set_sparse_",
     "swap_",
+    "swapped",
+    "to",
     "to_copy",
     "unpin_",
 ]

@@ -1,0 +1,197 @@
+"""`.to()` for tensors, nests and Modules, as one batched move."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar, cast
+
+import torch
+from torch import Tensor
+from torch.nn import Module, Parameter
+
+from torch_blit._lists import foreach_copy_
+from torch_blit._nests import leaves, mapped, matched_tensors, refreshed
+from torch_blit._operators import to_copy
+
+T = TypeVar("T")
+_RANKS = {torch.channels_last: 4, torch.channels_last_3d: 5}
+
+
+def view_key(tensor: Tensor) -> Hashable:
+    """Equal for identical views, as tied weights are."""
+    if type(tensor) not in (Tensor, Parameter) or tensor.layout != torch.strided:
+        return id(tensor)
+    if tensor.is_nested or tensor.data_ptr() == 0:
+        return id(tensor)
+    bits = tensor.dtype, tensor.is_conj(), tensor.is_neg()
+    return tensor.data_ptr(), tensor.shape, tensor.stride(), bits
+
+
+def _is_plain(tensor: Tensor) -> bool:
+    """Whether a result can be allocated first and written later."""
+    return (
+        type(tensor) in (Tensor, Parameter)
+        and tensor.layout == torch.strided
+        and not (tensor.is_nested or tensor.is_quantized)
+        and not (tensor.requires_grad and torch.is_grad_enabled())
+    )
+
+
+@dataclass(frozen=True)
+class _Request:
+    device: torch.device | None
+    dtype: torch.dtype | None
+    memory_format: torch.memory_format
+    non_blocking: bool
+    copy: bool
+    pin_memory: bool
+    lone: bool
+    """A lone tensor gets the dtype and format whatever it is."""
+
+    def dtype_for(self, tensor: Tensor) -> torch.dtype:
+        own = tensor.dtype
+        applies = self.lone or (own.is_floating_point and own.itemsize >= 2)
+        return self.dtype if self.dtype is not None and applies else own
+
+    def format_for(self, tensor: Tensor) -> torch.memory_format:
+        rank = _RANKS.get(self.memory_format)
+        applies = self.lone or rank is None or rank == tensor.dim()
+        return self.memory_format if applies else torch.preserve_format
+
+    def pins(self, tensor: Tensor) -> bool:
+        if not (self.pin_memory or (self.non_blocking and tensor.is_cuda)):
+            return False
+        return (self.device or tensor.device).type == "cpu"
+
+    def is_met_by(self, tensor: Tensor, like: Tensor) -> bool:
+        memory_format = self.format_for(like)
+        return (
+            (self.device is None or tensor.device == self.device)
+            and tensor.dtype == self.dtype_for(like)
+            and (
+                memory_format == torch.preserve_format
+                or tensor.is_contiguous(memory_format=memory_format)
+            )
+            and (not self.pin_memory or not tensor.is_cpu or tensor.is_pinned())
+        )
+
+    def move_alone(self, tensor: Tensor) -> Tensor:
+        dtype, memory_format = self.dtype_for(tensor), self.format_for(tensor)
+        return to_copy(
+            tensor,
+            self.device,
+            dtype,
+            non_blocking=self.non_blocking,
+            memory_format=memory_format,
+            pin_memory=self.pins(tensor),
+        )
+
+    def move(self, tensors: list[Tensor]) -> dict[int, Tensor]:
+        """The result for each tensor's id."""
+        results: dict[int, Tensor] = {}
+        by_view: dict[Hashable, Tensor] = {}
+        dsts, srcs = [], []
+        for tensor in tensors:
+            if id(tensor) in results:
+                continue
+            if not self.copy and self.is_met_by(tensor, tensor):
+                result = tensor
+            elif not _is_plain(tensor) or self.lone:
+                result = self.move_alone(tensor)
+            elif (tied := by_view.get(key := view_key(tensor))) is not None:
+                result = tied
+            else:
+                result = by_view[key] = torch.empty_like(
+                    tensor,
+                    device=self.device,
+                    dtype=self.dtype_for(tensor),
+                    memory_format=self.format_for(tensor),
+                    pin_memory=self.pins(tensor),
+                )
+                dsts.append(result)
+                srcs.append(tensor)
+            results[id(tensor)] = result
+        foreach_copy_(dsts, srcs, non_blocking=self.non_blocking)
+        return results
+
+
+def _state_of(module: Module) -> Iterator[Tensor]:
+    for part in module.modules():
+        for parameter in part._parameters.values():
+            if parameter is not None:
+                yield parameter
+                if parameter.grad is not None:
+                    yield parameter.grad
+        yield from (buffer for buffer in part._buffers.values() if buffer is not None)
+
+
+def _move_nest(obj: Any, request: _Request) -> Any:
+    found = list(leaves(obj))
+    modules = [leaf for leaf in found if isinstance(leaf, Module)]
+    state = [tensor for module in modules for tensor in _state_of(module)]
+    results = request.move([leaf for leaf in found if isinstance(leaf, Tensor)])
+    with torch.no_grad():
+        new_state = request.move(state)
+
+    # Nothing changes until every tensor has moved. Some Modules' _apply offers more tensors.
+    def moved_state(tensor: Tensor) -> Tensor:
+        known = new_state.get(id(tensor))
+        return request.move([tensor])[id(tensor)] if known is None else known
+
+    for module in modules:
+        module._apply(moved_state)
+    return mapped(lambda leaf: results.get(id(leaf), leaf), obj)
+
+
+def _write_into(out: Any, obj: Any, request: _Request) -> Any:
+    pairs: dict[Hashable, tuple[Tensor, Tensor]] = {}
+    for path, dst, src in matched_tensors(out, obj):
+        own = request if request.dtype is not None else replace(request, dtype=dst.dtype, lone=True)
+        if dst.shape != src.shape or not own.is_met_by(dst, src):
+            raise RuntimeError(
+                f"blit.to: {path} is {tuple(dst.shape)} {dst.dtype} on {dst.device}, which is not "
+                f"what this call makes of {tuple(src.shape)} {src.dtype} on {src.device}"
+            )
+        _, earlier = pairs.setdefault(view_key(dst), (dst, src))
+        if earlier is not src and view_key(earlier) != view_key(src):
+            raise RuntimeError(f"blit.to: {path} is tied to another tensor, but its source is not")
+    dsts, srcs = [dst for dst, _ in pairs.values()], [src for _, src in pairs.values()]
+    foreach_copy_(dsts, srcs, non_blocking=request.non_blocking)
+    return refreshed(out, obj)
+
+
+def _resolved(device: torch.device | str | int | None) -> torch.device | None:
+    if device is None:
+        return None
+    device = torch.device(device)
+    if device.type == "cuda" and device.index is None:
+        return torch.device("cuda", torch.cuda.current_device())
+    return torch.device("cpu") if device.type == "cpu" else device
+
+
+def to(
+    obj: T,
+    device: torch.device | torch.dtype | str | int | None = None,
+    dtype: torch.dtype | None = None,
+    *,
+    non_blocking: bool = False,
+    copy: bool = False,
+    memory_format: torch.memory_format = torch.preserve_format,
+    pin_memory: bool = False,
+    out: T | None = None,
+) -> T:
+    """`.to()` for a tensor, a nest or a Module, as one batched move.
+
+    A Module moves in place. In a nest or Module, `dtype` touches only floats of 16 bits or more,
+    and tied tensors stay tied. `out` is an earlier result to write into again.
+    """
+    if isinstance(device, torch.dtype):
+        if dtype is not None:
+            raise RuntimeError(f"blit.to: the dtype is given twice, as {device} and {dtype}")
+        device, dtype = None, device
+    lone = isinstance(obj, Tensor)
+    request = _Request(
+        _resolved(device), dtype, memory_format, non_blocking, copy, pin_memory, lone
+    )
+    if pin_memory and request.device is not None and request.device.type != "cpu":
+        raise RuntimeError(f"blit.to: pin_memory needs a CPU result, but device is {device}")
+    return cast(T, _move_nest(obj, request) if out is None else _write_into(out, obj, request))

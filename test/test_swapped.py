@@ -1,0 +1,79 @@
+import pytest
+import torch
+from torch import nn
+
+import torch_blit as blit
+
+
+def model_of(value, device="cpu", dtype=torch.float32):
+    model = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 3), nn.BatchNorm1d(3))
+    model[1].weight = model[0].weight
+    model.register_buffer("cache", torch.empty(2), persistent=False)
+    blit.foreach_fill_([t.detach() for t in (*model.parameters(), *model.buffers())], value)
+    return model.to(device, dtype)
+
+
+def values(weights):
+    state = weights.state_dict() if isinstance(weights, nn.Module) else weights
+    return {value for tensor in state.values() for value in tensor.view(-1).tolist()}
+
+
+def test_modules_swap_and_swap_back_on_an_exception_too(device):
+    a, b = model_of(1, device), model_of(2)
+    with pytest.raises(ZeroDivisionError), blit.swapped(a, b):  # noqa: PT012
+        assert (values(a), values(b), a.cache[0]) == ({2}, {1}, 1)
+        assert torch.is_grad_enabled()
+        raise ZeroDivisionError
+    assert (values(a), values(b)) == ({1}, {2})
+
+
+def test_a_tied_tensor_takes_its_first_counterpart(device):
+    a = model_of(1, device)
+    b = {name: torch.full_like(t, 2 + (name == "1.weight")) for name, t in a.state_dict().items()}
+    with blit.swapped(a, b):
+        assert (values(a), b["1.weight"][0, 0]) == ({2}, 3)
+    del b["1.weight"]
+    with blit.swapped(a, b):
+        assert values(a) == {2}
+    assert values(a) == {1}
+
+
+def test_a_shadow_of_another_dtype_is_never_written(device):
+    a, b = model_of(1, device, torch.bfloat16), model_of(2.001)
+    versions = [p._version for p in b.parameters()]
+    with blit.swapped(a, b):
+        assert values(a) == {2}
+    assert values(a) == {1}
+    assert [p._version for p in b.parameters()] == versions
+
+
+def test_lists_match_by_position(device):
+    a, b = model_of(1, device), model_of(2)
+    with blit.swapped(a.parameters(), list(b.parameters())):
+        assert (a[2].weight[0], a[2].running_mean[0]) == (2, 1)
+
+
+def test_names_and_shapes_must_match_unless_not_strict():
+    a, bias = model_of(1), torch.full((3,), 2.0)
+    with blit.swapped(a, {"0.bias": bias}, strict=False):
+        assert (a[0].bias[0], a[1].bias[0], bias[0]) == (2, 1, 1)
+    for b, strict, message in [
+        ({"0.bias": bias}, True, r"b lacks \['0.weight'"),
+        ({"module.0.bias": bias}, False, "which a lacks"),
+        ({"0.bias": bias, "1.bias": bias.view(1, 3)}, False, r"a\['1.bias'\] has shape \(3,\)"),
+    ]:
+        with pytest.raises(RuntimeError, match=message), blit.swapped(a, b, strict=strict):
+            pass
+    assert values(a) == {1}
+
+
+def test_a_failure_on_entry_undoes_what_was_swapped():
+    a = [torch.zeros(2), torch.zeros(2)]
+    freed = torch.ones(2, dtype=torch.double)
+    freed.untyped_storage().resize_(0)
+    with (
+        pytest.raises(RuntimeError, match="past its storage"),
+        blit.swapped(a, [torch.ones(2), freed]),
+    ):
+        pass
+    assert torch.cat(a).tolist() == [0] * 4

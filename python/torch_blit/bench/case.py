@@ -75,7 +75,7 @@ def sample(shape: Iterable[int], dtype: torch.dtype, device: str) -> Tensor:
     values = torch.empty(tuple(shape), device=device)
     if dtype == torch.bool:
         return values.uniform_() < 0.5
-    return values.uniform_(0, 100).to(dtype)
+    return values.uniform_(0, 90).to(dtype)
 
 
 def same_bits(a: Tensor, b: Tensor) -> bool:

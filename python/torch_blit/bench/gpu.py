@@ -61,7 +61,7 @@ def _memcpy_buffers() -> tuple[Tensor, Tensor]:
     return torch.empty_like(src), src
 
 
-def _work(call: Call, check: Callable[[], bool], eager: Call, traffic: int) -> Work:
+def against_memcpy(call: Call, check: Callable[[], bool], eager: Call, traffic: int) -> Work:
     dst, src = _memcpy_buffers()
     return Work(
         call,
@@ -83,7 +83,7 @@ def _copy(dst: Tensor, src: Tensor, compiles: bool = True) -> Work:
     def check() -> bool:
         return same_bits(blit.copy_(dst, src), src.to(dst.dtype))
 
-    work = _work(
+    work = against_memcpy(
         lambda: blit.copy_(dst, src), check, lambda: dst.copy_(src), dst.nbytes + src.nbytes
     )
     if compiles:
@@ -133,12 +133,12 @@ def swap(side: int, transposed: bool) -> Work:
         a.copy_(b)
         b.copy_(saved)
 
-    return _work(lambda: blit.swap_(a, b), check, eager, 4 * a.nbytes)
+    return against_memcpy(lambda: blit.swap_(a, b), check, eager, 4 * a.nbytes)
 
 
 def fill(dtype: torch.dtype, pitched: bool) -> Work:
     dst = _tile_of(partial(_zeros, dtype=dtype), SIDE, 256 if pitched else 0, 0)
-    return _work(
+    return against_memcpy(
         lambda: blit.fill_(dst, 7),
         lambda: bool((blit.fill_(dst, 7) == 7).all()),
         lambda: dst.fill_(7),
@@ -148,7 +148,7 @@ def fill(dtype: torch.dtype, pitched: bool) -> Work:
 
 def sequence(dtype: torch.dtype) -> Work:
     dst = _zeros([2**30 // dtype.itemsize], dtype)
-    return _work(
+    return against_memcpy(
         lambda: blit.sequence_(dst),
         lambda: same_bits(blit.sequence_(dst), torch.arange(len(dst), dtype=dtype, device="cuda")),
         lambda: torch.arange(len(dst), out=dst),
@@ -158,7 +158,7 @@ def sequence(dtype: torch.dtype) -> Work:
 
 def add() -> Work:
     dst = sample([2**27], torch.int32, "cuda")
-    return _work(
+    return against_memcpy(
         lambda: blit.add_(dst, 3),
         lambda: same_bits(dst + 3, blit.add_(dst, 3)),
         lambda: dst.add_(3),

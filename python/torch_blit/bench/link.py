@@ -56,6 +56,10 @@ def _arena(pinned: bool) -> Tensor:
     return torch.empty(ARENA_BYTES, dtype=u8, pin_memory=pinned).zero_()
 
 
+def on_host(values: Tensor, pinned: bool) -> Tensor:
+    return _arena(pinned)[: values.nbytes].view(values.dtype).view(values.shape).copy_(values)
+
+
 @cache
 def _flat_buffers() -> tuple[Tensor, Tensor]:
     host = torch.empty(FLAT_BYTES, dtype=u8, pin_memory=True)
@@ -70,8 +74,7 @@ def flat_dma(up: bool) -> Call:
 def _tensors(shape: Shape, pinned: bool) -> tuple[Tensor, Tensor, Tensor]:
     """The host tensor, its contents on the GPU, and a GPU tensor of other values."""
     values = sample(shape.base, shape.host_dtype, "cuda")
-    base = _arena(pinned)[: values.nbytes].view(shape.host_dtype).view(shape.base)
-    host = shape.view(base.copy_(values))
+    host = shape.view(on_host(values, pinned))
     return host, shape.view(values), sample(host.shape, shape.gpu_dtype, "cuda")
 
 

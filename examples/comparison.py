@@ -1,0 +1,64 @@
+"""What the examples share: their options, and running a job both ways."""
+
+import argparse
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+import torch_blit as blit
+
+Job = Callable[[], Any]
+
+
+@dataclass(frozen=True)
+class Options:
+    device: str
+    small: bool
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.device == "cuda"
+
+
+def options(description: str | None) -> Options:
+    has_gpu = bool(blit.build_info.cuda) and torch.cuda.is_available()
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cuda" if has_gpu else "cpu")
+    parser.add_argument("--small", action="store_true", help="use a size that takes a moment")
+    arguments = parser.parse_args()
+    return Options(arguments.device, arguments.small)
+
+
+def _run(prepare: Callable[[], Job], on_gpu: bool, rounds: int) -> tuple[Any, str]:
+    torch.manual_seed(0)
+    job = prepare()
+    job()
+    if on_gpu:
+        torch.cuda.synchronize()
+        torch.cuda.reset_peak_memory_stats()
+    seconds = []
+    for _ in range(rounds):
+        result = None  # The last round's result is no part of this one's memory.
+        start = time.perf_counter()
+        result = job()
+        if on_gpu:
+            torch.cuda.synchronize()
+        seconds.append(time.perf_counter() - start)
+    report = f"{statistics.median(seconds) * 1e3:9.2f} ms"
+    if on_gpu:
+        report += f", peak {torch.cuda.max_memory_allocated() / 2**20:5.0f} MiB on the GPU"
+    return blit.to(result, "cpu", copy=True), report
+
+
+def compare(
+    title: str, setup: Options, pytorch: Callable[[], Job], ours: Callable[[], Job], rounds: int = 5
+) -> None:
+    """Each side prepares a job, which is timed. Their last results must be equal to the bit."""
+    expected, their_report = _run(pytorch, setup.on_gpu, rounds)
+    actual, our_report = _run(ours, setup.on_gpu, rounds)
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0)
+    print(f"{title}: same results\n  PyTorch   {their_report}\n  torch-blit{our_report}")

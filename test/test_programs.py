@@ -1,0 +1,84 @@
+"""The examples and the command line, run as a user would."""
+
+import json
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from support import GPUS
+
+import torch_blit as blit
+from torch_blit.bench.case import Case, Work
+from torch_blit.bench.lists import gpt2, resnet50
+from torch_blit.bench.report import markdown
+from torch_blit.bench.timing import measure
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def command(*arguments):
+    return subprocess.run(
+        [sys.executable, "-m", "torch_blit", *arguments], capture_output=True, text=True
+    )
+
+
+@pytest.mark.parametrize(
+    ("example", "library"),
+    [
+        ("demo", "torch"),
+        ("load_shard", "torch"),
+        ("ema_training", "transformers"),
+        ("stream_layers", "transformers"),
+        ("snapshot", "torchvision"),
+        ("kv_swap", "transformers"),
+    ],
+)
+def test_an_example_gives_pytorchs_numbers(device, example, library, monkeypatch, capsys):
+    pytest.importorskip(library)
+    monkeypatch.syspath_prepend(EXAMPLES)
+    monkeypatch.setattr(sys, "argv", [example, "--small", "--device", device])
+    runpy.run_path(str(EXAMPLES / f"{example}.py"), run_name="__main__")
+    assert "same results" in capsys.readouterr().out
+
+
+def test_the_command_says_what_was_built():
+    output = command().stdout
+    assert torch.__version__ in output
+    assert ("CPU only" in output) == (not blit.build_info.cuda)
+
+
+def test_the_benchmark_filters_and_writes_json(tmp_path):
+    result = command(
+        "bench", "-t", "gpu", "-k", "^add i32", "--rounds", "1", "--json", str(tmp_path / "out")
+    )
+    if not GPUS:
+        assert result.returncode == 1
+        assert "needs CUDA and a GPU" in result.stderr
+        return
+    (row,) = json.loads((tmp_path / "out").read_text())["tables"]["gpu"]
+    assert (row["name"], set(row["ratios"])) == ("add i32", {"blit", "eager"})
+
+
+def test_the_benchmark_checks_before_it_times_and_marks_a_miss():
+    def case(right):
+        work = Work(
+            lambda: 4.0,
+            lambda: right,
+            lambda: 1.0,
+            lambda call: call(),
+            {"eager": lambda: 8.0},
+            limit_scale=2,
+        )
+        return Case("halved", 0.9, lambda: work)
+
+    assert "| halved | 0.25 | 0.50 | 0.90 missed |" in markdown([measure(case(True), 3, False)])
+    with pytest.raises(RuntimeError, match="wrong result"):
+        measure(case(False), 3, False)
+
+
+def test_the_benchmarks_models_have_their_real_sizes():
+    sizes = [(len(s), sum(torch.Size(shape).numel() for shape in s)) for s in (resnet50(), gpt2())]
+    assert sizes == [(161, 25_557_032), (148, 124_439_808)]

@@ -30,15 +30,17 @@ autograd::Edge edge_to(const at::Tensor& tensor) {
   return wants_gradient(tensor) ? autograd::impl::gradient_edge(tensor) : autograd::Edge();
 }
 
-// The node of Tensor.copy_, which autograd can differentiate again and compile.
-NodePointer backward_of(const Assignment& assignment) {
+// Uses the node of Tensor.copy_, which autograd can differentiate again and compile.
+void set_history(const Assignment& assignment, const autograd::Edge& source) {
   const auto& [dst, src] = assignment;
-  if (!wants_gradient(dst) && !wants_gradient(src)) return {};
+  if (!wants_gradient(dst) && !source.is_valid()) return;
   auto node = make_node<autograd::CopyBackwards>();
-  node->set_next_edges({edge_to(dst), edge_to(src)});
+  node->set_next_edges({edge_to(dst), source});
   node->add_input_metadata(dst);
   if (src.defined()) node->src_options = src.options();
-  return node;
+  // A new version is what makes the views of a tensor look up their history again.
+  autograd::impl::bump_version(dst);
+  autograd::impl::rebase_history(dst, {std::move(node), 0});
 }
 
 at::Tensor tangent_from(const Assignment& assignment) {
@@ -93,23 +95,19 @@ void check_rewritable(Op op, const Argument& argument) {
 }
 
 void record_assignments(c10::ArrayRef<Assignment> assignments) {
-  struct Change {
-    at::Tensor dst;
-    NodePointer backward;
+  struct Source {
+    const Assignment* assignment;
+    autograd::Edge edge;
     at::Tensor tangent;
   };
-  std::vector<Change> changes;
+  std::vector<Source> sources;
   for (const Assignment& assignment : assignments) {
     if (!is_differentiable(assignment.dst)) continue;
-    changes.push_back({assignment.dst, backward_of(assignment), tangent_from(assignment)});
+    sources.push_back({&assignment, edge_to(assignment.src), tangent_from(assignment)});
   }
-  for (const auto& [dst, backward, tangent] : changes) {
-    if (backward) {
-      // A new version is what makes the views of a tensor look up its history again.
-      if (dst.is_view() || dst.requires_grad()) autograd::impl::bump_version(dst);
-      autograd::impl::rebase_history(dst, {backward, 0});
-    }
-    set_tangent(dst, tangent);
+  for (const auto& [assignment, edge, tangent] : sources) {
+    set_history(*assignment, edge);
+    set_tangent(assignment->dst, tangent);
   }
 }
 

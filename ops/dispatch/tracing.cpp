@@ -12,7 +12,7 @@ at::Tensor trace_to_copy(const at::Tensor& src, std::optional<at::Device> device
                          std::optional<at::ScalarType> dtype, bool non_blocking,
                          std::optional<at::MemoryFormat> memory_format, bool pin_memory) {
   namespace tracer = torch::jit::tracer;
-  const std::shared_ptr<tracer::TracingState> state = tracer::getTracingState();
+  const std::shared_ptr<tracer::TracingState>& state = tracer::getTracingState();
   at::Tensor result;
   {
     const at::tracer::impl::NoTracerDispatchMode untraced;

@@ -5,6 +5,7 @@ string(REGEX MATCH "[0-9.]+" version "${version_line}")
 project(TorchBlit VERSION ${version} LANGUAGES CXX)
 
 option(TORCH_BLIT_TESTS "Build the C++ tests instead of the library" OFF)
+option(TORCH_BLIT_UNITY "Compile ops/ as two units: quicker once, slower after an edit" OFF)
 option(TORCH_BLIT_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT TORCH_BLIT_TESTS)
@@ -52,6 +53,10 @@ include(cmake/cuda.cmake)
 file(GLOB_RECURSE ops_sources CONFIGURE_DEPENDS ops/*.cpp)
 if(NOT BLIT_WITH_CUDA)
   list(FILTER ops_sources EXCLUDE REGEX "/ops/(pinning|runtime/(cuda_runtime|pinned|streams))\\.cpp$")
+endif()
+
+if(TORCH_BLIT_UNITY)
+  include(cmake/unity.cmake)
 endif()
 
 add_library(torch_blit SHARED ${host_sources} ${ops_sources})

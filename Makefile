@@ -3,6 +3,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BUILD ?= build
+LIBRARY_BUILD ?= $(BUILD)/library
 MAX_JOBS ?= $(shell nproc)
 SANITIZER ?= address,undefined
 CMAKE_FLAGS ?=
@@ -25,9 +26,9 @@ cpp_build = $(BUILD)/test-$(subst $(comma),-,$(SANITIZER))
 .NOTPARALLEL:
 
 build:
-	$(call configure,$(BUILD)/library)
-	cmake --build $(BUILD)/library --parallel $(MAX_JOBS)
-	cmake --install $(BUILD)/library --prefix python/torch_blit
+	$(call configure,$(LIBRARY_BUILD))
+	cmake --build $(LIBRARY_BUILD) --parallel $(MAX_JOBS)
+	cmake --install $(LIBRARY_BUILD) --prefix python/torch_blit
 
 demo: build
 	$(call python_with) examples/demo.py
@@ -51,9 +52,9 @@ lint:
 
 # Reads the compiler's flags from the two builds, so both are configured first.
 tidy:
-	$(call configure,$(BUILD)/library)
+	$(call configure,$(BUILD)/tidy) -DTORCH_BLIT_UNITY=ON
 	$(call configure,$(cpp_build)) -DTORCH_BLIT_TESTS=ON -DTORCH_BLIT_SANITIZER=$(SANITIZER)
-	$(active_python) tools/tidy.py --jobs $(MAX_JOBS) $(BUILD)/library $(cpp_build)
+	$(active_python) tools/tidy.py --jobs $(MAX_JOBS) $(BUILD)/tidy $(cpp_build)
 
 check-packages:
 	$(call python_with,test) tools/check_packages.py

@@ -21,8 +21,9 @@ class CMakeBuild(build_ext):
         build = ROOT / "build" / f"pip-{zlib.crc32(os.fsencode(sys.prefix)):08x}"
         package = (ROOT / "python" if self.inplace else Path(self.build_lib)) / "torch_blit"
         jobs = os.environ.get("MAX_JOBS") or str(len(os.sched_getaffinity(0)))
+        options = [f"-DPython_EXECUTABLE={sys.executable}", "-DTORCH_BLIT_UNITY=ON"]
         for arguments in (
-            ["-S", str(ROOT), "-B", str(build), f"-DPython_EXECUTABLE={sys.executable}"],
+            ["-S", str(ROOT), "-B", str(build), *options],
             ["--build", str(build), "--parallel", jobs],
             ["--install", str(build), "--prefix", str(package)],
         ):

@@ -1,7 +1,7 @@
 """Runs clang-tidy on every C++ source of some configured builds.
 
-Nearly all of its time goes to PyTorch's and GoogleTest's headers, so the sources in one folder that
-share their flags are checked as one unit. Their private names must therefore differ.
+Nearly all of its time goes to PyTorch's and GoogleTest's headers, so the tests are checked as one
+unit, and the library is configured with TORCH_BLIT_UNITY. Private names must therefore differ.
 """
 
 import argparse
@@ -13,8 +13,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-# The CUDA headers are compiled for the host under names that a shim defines, such as threadIdx.
-CHECKED_ALONE = ("cuda_",)
 Flags = tuple[str, ...]
 
 
@@ -25,9 +23,9 @@ def flags_of(command: str) -> Flags:
 
 
 def unit_of(source: Path) -> str:
-    folder = source.relative_to(ROOT).parts[0]
-    alone = folder == "csrc" or (folder == "test" and source.name.startswith(CHECKED_ALONE))
-    return str(source) if alone else folder
+    # The tests of the CUDA headers define names such as threadIdx, so they stay apart.
+    shared = source.parent == ROOT / "test" / "cpp" and not source.name.startswith("cuda_")
+    return "tests" if shared else str(source)
 
 
 def units_of(builds: list[Path]) -> dict[tuple[str, Flags], list[Path]]:
@@ -37,7 +35,7 @@ def units_of(builds: list[Path]) -> dict[tuple[str, Flags], list[Path]]:
             if entry["file"].endswith(".cpp"):
                 flags.setdefault(Path(entry["file"]).resolve(), flags_of(entry["command"]))
     # These are built only by a test, against the installed header.
-    library_flags = (*flags[ROOT / "ops" / "library.cpp"], f"-I{ROOT}/ops/include")
+    library_flags = (*flags[ROOT / "csrc" / "core" / "plan.cpp"], f"-I{ROOT}/ops/include")
     flags.update(dict.fromkeys(ROOT.glob("test/consumer/*.cpp"), library_flags))
     units: dict[tuple[str, Flags], list[Path]] = {}
     for source, its_flags in flags.items():
@@ -64,7 +62,8 @@ def main() -> None:
     parser.add_argument("builds", nargs="+", type=Path)
     parser.add_argument("--jobs", type=int, default=1)
     arguments = parser.parse_args()
-    units = sorted(units_of(arguments.builds).items(), key=lambda unit: -len(unit[1]))
+    # The slow units start first.
+    units = sorted(units_of(arguments.builds).items(), key=lambda unit: "/csrc/" in unit[0][0])
     with ThreadPoolExecutor(arguments.jobs) as pool:
         passed = list(pool.map(lambda unit: check(unit[1], unit[0][1]), units))
     print(f"clang-tidy: {sum(passed)} of {len(passed)} units are clean")

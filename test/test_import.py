@@ -1,0 +1,58 @@
+"""What importing the package does, and what it leaves alone."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+import torch_blit as blit
+
+PACKAGE = Path(blit.__file__).parent
+
+
+def python(code, cwd=None):
+    return subprocess.run(
+        [sys.executable, "-c", code], cwd=cwd, capture_output=True, text=True, timeout=300
+    )
+
+
+FORKED_WORKERS = """
+import sys, torch, torch_blit as blit
+
+assert not {"torch._dynamo", "torch.distributed.tensor"} & set(sys.modules), "slow imports"
+
+def collate(items):
+    batch = blit.sequence_(torch.empty(2048, 1024, dtype=torch.int32), items[0])
+    return blit.to_copy(batch.t(), dtype=torch.float64, memory_format=torch.contiguous_format)
+
+collate([0])  # Large enough to start the threads, which a fork does not take along.
+assert not torch.cuda.is_initialized()
+assert not any(map(torch._C._cuda_hasPrimaryContext, range(torch.cuda.device_count())))
+loader = torch.utils.data.DataLoader(
+    range(4), num_workers=2, collate_fn=collate, multiprocessing_context="fork"
+)
+print([int(batch[1, 1]) for batch in loader])
+"""
+
+
+def test_cuda_is_left_alone_and_forked_workers_run():
+    done = python(FORKED_WORKERS)
+    assert done.stdout.strip() == "[1025, 1026, 1027, 1028]", done.stderr
+
+
+@pytest.mark.parametrize("built", [True, False], ids=["another PyTorch", "not built"])
+def test_the_error_says_how_to_rebuild(tmp_path, built):
+    copy = shutil.copytree(PACKAGE, tmp_path / "torch_blit", ignore=shutil.ignore_patterns("*.so"))
+    record = copy / "lib" / "build_info.json"
+    if built:
+        record.write_text(json.dumps(json.loads(record.read_text()) | {"torch": "2.0.0"}))
+    else:
+        record.unlink()
+    error = python("import torch_blit", cwd=tmp_path).stderr.splitlines()[-1]
+    assert error.startswith("ImportError")
+    assert (f"2.0.0, but this is {torch.__version__}" if built else "not been built") in error
+    assert "pip install --no-build-isolation" in error

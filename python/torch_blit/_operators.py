@@ -12,6 +12,7 @@ from torch_blit._wrappers import is_foreign_wrapper
 register_rules()
 
 _ops = torch.ops.blit
+_copy = _ops.copy_.default
 Number = bool | int | float | complex
 
 
@@ -22,8 +23,10 @@ def copy_(
     plain = type(dst) is Tensor and type(src) is Tensor
     if not plain and (is_foreign_wrapper(dst) or is_foreign_wrapper(src)):
         dst.copy_(src, non_blocking)
+    elif non_blocking or staging is not None:
+        _copy(dst, src, non_blocking, staging)
     else:
-        _ops.copy_.default(dst, src, non_blocking, staging)
+        _copy(dst, src)  # Converting the two defaults shows in the time of a small copy.
     return dst
 
 

@@ -83,10 +83,6 @@ void check_not_packed(Op op, const Argument& argument) {
 }
 
 void check_broadcast(Op op, const Argument& dst, const Argument& src) {
-  const auto is_concrete = [](const Argument& side) {
-    return !side->unsafeGetTensorImpl()->has_symbolic_sizes_strides();
-  };
-  if (is_concrete(dst) && is_concrete(src) && dst->sizes() == src->sizes()) return;
   const c10::SymIntArrayRef to = dst->sym_sizes();
   const c10::SymIntArrayRef from = src->sym_sizes();
   bool fits = from.size() <= to.size();

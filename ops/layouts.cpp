@@ -42,10 +42,6 @@ Element element_of(const at::Tensor& tensor) {
   return {*dtype, tensor.is_conj() && is_complex(*dtype), tensor.is_neg()};
 }
 
-void prepare_to_write(const at::Tensor& tensor) {
-  if (!tensor.is_meta() && tensor.has_storage()) tensor.storage().mutable_data();
-}
-
 Layout layout_to_write(Op op, const Argument& argument) {
   check_within_storage(op, argument);
   return layout_at(op, argument, argument->mutable_data_ptr(), argument->sizes());

@@ -26,7 +26,10 @@ Layout layout_to_write(Op op, const Argument& argument);
 Layout layout_to_read(Op op, const Argument& argument);
 
 // Lets a lazily cloned storage move now, before any of a list's addresses are taken.
-void prepare_to_write(const at::Tensor& tensor);
+inline void prepare_to_write(const at::Tensor& tensor) {
+  const c10::Storage& storage = tensor.unsafeGetTensorImpl()->unsafe_storage();
+  if (storage && !tensor.is_meta()) storage.mutable_data();
+}
 
 // As layout_to_read(), broadcast to `shape`.
 Layout layout_to_read(Op op, const Argument& argument, at::IntArrayRef shape);

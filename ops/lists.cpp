@@ -6,6 +6,7 @@
 #include "ops/call.h"
 #include "ops/layouts.h"
 #include "ops/operators.h"
+#include "ops/plain_tensor.h"
 #include "ops/scalars.h"
 
 namespace blit::ops {
@@ -28,6 +29,25 @@ void add_entry(Call& call, link::Entries& entries, const Argument& dst, const La
               call.source_site_of(src.tensor, src_layout.span(), dst.tensor));
 }
 
+// Two plain tensors of one shape need no further checks, and no Layouts.
+std::optional<link::Entry> plain_entry(Call& call, const Tensor& dst, const Tensor& src) {
+  const std::optional<PlainTensor> to = as_plain(dst);
+  const std::optional<PlainTensor> from = as_plain(src);
+  if (!to || !from) return std::nullopt;
+  const at::IntArrayRef shape = dst.sizes();
+  const at::IntArrayRef other = src.sizes();
+  // With a predicate this is a short loop, and not a call of memcmp.
+  if (!std::equal(shape.begin(), shape.end(), other.begin(), other.end(), std::equal_to<>()))
+    return std::nullopt;
+  return link::Entry{to->span,
+                     from->span,
+                     call.site_of(dst, to->span, src.is_cuda()),
+                     call.source_site_of(src, from->span, dst),
+                     to->element,
+                     from->element,
+                     dst.numel()};
+}
+
 void run_in_order(Call& call, link::Entries& entries, link::ListAction action, bool non_blocking) {
   link::ListRouter router(call.executor(), action);
   link::for_each_wave(call.executor(), entries.all(), non_blocking,
@@ -40,9 +60,9 @@ class SwapOperands {
   SwapOperands(Op op, const List& a, const List& b) : op_(op), a_(a), b_(b) {}
 
   // Which pairs repeat an earlier one. Raises if any others share an element.
-  std::vector<bool> find_repeats(std::vector<Access>& accesses) const {
+  std::vector<bool> find_repeats(std::vector<Access> accesses) const {
     std::vector<bool> repeats(a_.size());
-    if (!sort_and_find_conflict(accesses)) return repeats;
+    if (!may_conflict(accesses)) return repeats;
     std::multimap<std::pair<Address, Address>, int32_t> seen;
     for (int32_t pair = 0; pair < a_.size(); ++pair) {
       if (!has_work(a_[pair])) continue;
@@ -55,7 +75,7 @@ class SwapOperands {
     }
     std::erase_if(accesses, [&](const Access& access) { return repeats[access.owner / 2]; });
     for_each_suspect_pair(
-        accesses, [&](int32_t operand) { return layout(operand); },
+        std::move(accesses), [&](int32_t operand) { return layout(operand); },
         [&](int32_t one, int32_t other) {
           check_apart(std::min(one, other), std::max(one, other));
         });
@@ -95,15 +115,17 @@ void foreach_copy_(at::TensorList dst_tensors, at::TensorList src_tensors, bool 
   const List dsts{"dsts", dst_tensors};
   const List srcs{"srcs", src_tensors};
   check_same_length(kOp, dsts.name, dst_tensors.size(), srcs.name, src_tensors.size());
-  for (int64_t i = 0; i < dsts.size(); ++i) {
-    check_copy(kOp, dsts[i], srcs[i]);
-    check_broadcast(kOp, dsts[i], srcs[i]);
-    prepare_to_write(dst_tensors[i]);
-  }
+  for (const Tensor& dst : dst_tensors) prepare_to_write(dst);
   Call::run(kOp, [&](Call& call) {
     link::Entries entries;
     entries.reserve(dsts.size());
     for (int64_t i = 0; i < dsts.size(); ++i) {
+      if (const auto entry = plain_entry(call, dst_tensors[i], src_tensors[i])) {
+        entries.add_dense(*entry);
+        continue;
+      }
+      check_copy(kOp, dsts[i], srcs[i]);
+      check_broadcast(kOp, dsts[i], srcs[i]);
       if (!has_work(dsts[i])) continue;
       const Layout dst = layout_to_write(kOp, dsts[i]);
       check_distinct_elements(kOp, dsts[i], dst);
@@ -119,7 +141,9 @@ void foreach_swap_(at::TensorList a_tensors, at::TensorList b_tensors, bool non_
   const List a{"a", a_tensors};
   const List b{"b", b_tensors};
   check_same_length(kOp, a.name, a_tensors.size(), b.name, b_tensors.size());
-  for (int64_t i = 0; i < a.size(); ++i) check_swap(kOp, a[i], b[i]);
+  for (const at::TensorList list : {a_tensors, b_tensors}) {
+    for (const Tensor& tensor : list) prepare_to_write(tensor);
+  }
   Call::run(kOp, [&](Call& call) {
     link::Entries entries;
     entries.reserve(a.size());
@@ -127,17 +151,27 @@ void foreach_swap_(at::TensorList a_tensors, at::TensorList b_tensors, bool non_
     std::vector<Access> accesses;
     std::vector<Access> b_accesses;  // Apart, so that each list's ascending runs stay whole.
     for (int32_t i = 0; i < a.size(); ++i) {
-      if (!has_work(a[i])) continue;
-      const Layout first = layout_to_write(kOp, a[i]);
-      const Layout second = layout_to_write(kOp, b[i]);
-      accesses.push_back({first.span(), 2 * i, true});
-      b_accesses.push_back({second.span(), 2 * i + 1, true});
-      if (!check_swappable(kOp, a[i], first, b[i], second)) continue;
-      add_entry(call, entries, a[i], first, b[i], second);
+      const auto note = [&](Span first, Span second) {
+        accesses.push_back({first, 2 * i, true});
+        b_accesses.push_back({second, 2 * i + 1, true});
+      };
+      const std::optional<link::Entry> entry = plain_entry(call, a_tensors[i], b_tensors[i]);
+      if (entry && entry->dst_element == entry->src_element && !entry->dst.intersects(entry->src)) {
+        note(entry->dst, entry->src);
+        entries.add_dense(*entry);
+      } else {
+        check_swap(kOp, a[i], b[i]);
+        if (!has_work(a[i])) continue;
+        const Layout first = layout_to_write(kOp, a[i]);
+        const Layout second = layout_to_write(kOp, b[i]);
+        note(first.span(), second.span());
+        if (!check_swappable(kOp, a[i], first, b[i], second)) continue;
+        add_entry(call, entries, a[i], first, b[i], second);
+      }
       positions.push_back(i);
     }
     accesses.insert(accesses.end(), b_accesses.begin(), b_accesses.end());
-    const std::vector<bool> repeats = SwapOperands(kOp, a, b).find_repeats(accesses);
+    const std::vector<bool> repeats = SwapOperands(kOp, a, b).find_repeats(std::move(accesses));
     std::vector<link::Entry>& all = entries.all();
     size_t kept = 0;
     for (size_t i = 0; i < all.size(); ++i) {

@@ -1,30 +1,59 @@
-// A short way from Python into the dispatcher for the list operators. torch.ops converts a list
-// item by item through pybind11, which costs more than copying a small tensor does.
+// A short way from Python into the dispatcher for the list operators. torch.ops converts and boxes
+// a list item by item, which costs several times what copying a small tensor does.
 #include <Python.h>
 // Python.h must come first.
 #include <ATen/PythonTorchFunctionTLS.h>
+#include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/csrc/Exceptions.h>
+#include <torch/csrc/autograd/forward_grad.h>
 #include <torch/csrc/autograd/python_variable.h>
 
 namespace {
 
-using TensorList = c10::List<at::Tensor>;
-
-// Subclasses may override __torch_function__, which only torch.ops calls.
-std::optional<TensorList> plain_tensors(PyObject* list) {
-  if (!PyList_CheckExact(list)) return std::nullopt;
-  TensorList tensors;
-  tensors.reserve(PyList_GET_SIZE(list));
-  for (Py_ssize_t i = 0; i < PyList_GET_SIZE(list); ++i) {
-    PyObject* item = PyList_GET_ITEM(list, i);
-    if (!THPVariable_CheckExact(item)) return std::nullopt;
-    tensors.push_back(THPVariable_Unpack(item));
+// Borrows a Python list's tensors. Taking a reference to one would touch its Python object too.
+class BorrowedTensors {
+ public:
+  BorrowedTensors() = default;
+  BorrowedTensors(const BorrowedTensors&) = delete;
+  BorrowedTensors& operator=(const BorrowedTensors&) = delete;
+  ~BorrowedTensors() {
+    for (at::Tensor& tensor : tensors_) tensor.unsafeReleaseTensorImpl();
   }
-  return tensors;
-}
+
+  // False if a tensor needs more of the layers above the operator than a version bump: a subclass
+  // may have __torch_function__, autograd must record, and inference tensors have rules.
+  bool borrow(PyObject* list) {
+    if (!PyList_CheckExact(list)) return false;
+    const bool grad_mode = c10::GradMode::is_enabled();
+    const bool inference_mode = c10::InferenceMode::is_enabled();
+    tensors_.reserve(PyList_GET_SIZE(list));
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(list); ++i) {
+      PyObject* item = PyList_GET_ITEM(list, i);
+      if (!THPVariable_CheckExact(item)) return false;
+      c10::TensorImpl* impl = THPVariable_Unpack(item).unsafeGetTensorImpl();
+      if (!impl->unsafe_storage() || (impl->is_inference() && !inference_mode)) return false;
+      if (grad_mode && impl->autograd_meta() != nullptr && impl->requires_grad()) return false;
+      tensors_.emplace_back(
+          c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>::reclaim(impl));
+    }
+    return true;
+  }
+
+  at::TensorList list() const { return tensors_; }
+
+  void bump_versions() const {
+    for (const at::Tensor& tensor : tensors_) {
+      if (!tensor.is_inference()) tensor.unsafeGetTensorImpl()->bump_version();
+    }
+  }
+
+ private:
+  std::vector<at::Tensor> tensors_;
+};
 
 // call_pairwise(name, first, second, non_blocking) returns False if torch.ops must make the call.
+// The caller keeps both lists to itself until it returns.
 PyObject* call_pairwise(PyObject* /*module*/, PyObject* arguments) {
   HANDLE_TH_ERRORS
   const char* name = nullptr;
@@ -33,16 +62,24 @@ PyObject* call_pairwise(PyObject* /*module*/, PyObject* arguments) {
   int non_blocking = 0;
   if (PyArg_ParseTuple(arguments, "sOOp", &name, &first_list, &second_list, &non_blocking) == 0)
     return nullptr;
-  if (at::impl::torch_function_mode_enabled()) Py_RETURN_FALSE;
-  // These outlive the call, so that no tensor's count falls back to Python's alone without the GIL.
-  const std::optional<TensorList> first = plain_tensors(first_list);
-  const std::optional<TensorList> second = plain_tensors(second_list);
-  if (!first || !second) Py_RETURN_FALSE;
+  const bool forward_mode = torch::autograd::ForwardADLevel::try_get_by_idx(0) != nullptr;
+  const c10::DispatchKeySet modes =
+      c10::impl::tls_local_dispatch_key_set().included_ - c10::default_included_set;
+  if (forward_mode || !modes.empty() || at::impl::torch_function_mode_enabled()) Py_RETURN_FALSE;
+  BorrowedTensors first;
+  BorrowedTensors second;
+  if (!first.borrow(first_list) || !second.borrow(second_list)) Py_RETURN_FALSE;
+
+  const auto op = c10::Dispatcher::singleton()
+                      .findSchemaOrThrow(name, "")
+                      .typed<void(at::TensorList, at::TensorList, bool)>();
   {
     const pybind11::gil_scoped_release unlocked;
-    torch::jit::Stack stack{*first, *second, non_blocking != 0};
-    c10::Dispatcher::singleton().findSchemaOrThrow(name, "").callBoxed(stack);
+    const at::AutoDispatchBelowADInplaceOrView below;
+    op.call(first.list(), second.list(), non_blocking != 0);
   }
+  first.bump_versions();
+  if (op.schema().arguments()[1].alias_info() != nullptr) second.bump_versions();
   Py_RETURN_TRUE;
   END_HANDLE_TH_ERRORS
 }

@@ -27,8 +27,8 @@ TINY_LIMITS = {
     "driver_pageable_bytes": 100,
     "host_packing_bytes": 60,
     "max_box_count": 500,
-    "streaming_download_bytes": 8000,
-    "streaming_upload_bytes": 8000,
+    "streaming_bytes": 8000,
+    "min_list_dma_bytes": 1000,
     "min_dma_row_bytes": 8,
     "min_dma_bytes": 256,
 }

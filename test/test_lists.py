@@ -208,7 +208,15 @@ def test_versions_and_leaves(device):
     x, y = torch.zeros(2, device=device), torch.ones(2, device=device)
     blit.foreach_copy_([x], [y])
     blit.foreach_swap_([x], [y])
+    blit.explain(blit.foreach_swap_, [x], [y])
     assert (x._version, y._version) == (2, 1)
+    with torch.inference_mode():
+        frozen = x + 1
+        blit.foreach_copy_([frozen], [x])
+    with pytest.raises(RuntimeError, match=r"dsts\[0\] is an inference tensor"):
+        blit.foreach_copy_([frozen], [x])
+    with pytest.raises(RuntimeError, match="leaf"):
+        blit.foreach_copy_([torch.nn.Parameter(x)], [y])
     with pytest.raises(RuntimeError, match="leaf"):
         blit.foreach_fill_([x, y.requires_grad_()], 7)
     assert x.tolist() == [1, 1]

@@ -1,5 +1,6 @@
 """The examples and the command line, run as a user would."""
 
+import doctest
 import json
 import runpy
 import subprocess
@@ -82,3 +83,8 @@ def test_the_benchmark_checks_before_it_times_and_marks_a_miss():
 def test_the_benchmarks_models_have_their_real_sizes():
     sizes = [(len(s), sum(torch.Size(shape).numel() for shape in s)) for s in (resnet50(), gpt2())]
     assert sizes == [(161, 25_557_032), (148, 124_439_808)]
+
+
+def test_the_examples_in_the_manual():
+    results = doctest.testfile(str(EXAMPLES.parent / "docs/operators.md"), module_relative=False)
+    assert (results.failed, results.attempted > 10) == (0, True)

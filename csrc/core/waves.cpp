@@ -43,11 +43,22 @@ std::vector<Access> folded(std::span<const Access> cluster,
 
 }  // namespace
 
-bool sort_and_find_conflict(std::vector<Access>& accesses) {
-  sort_by_address(accesses);
+bool may_conflict(const std::vector<Access>& accesses) {
+  // Tensors that were allocated one after another are sorted as one span.
+  constexpr int64_t kAllocatorPadding = 512;
+  std::vector<Access> runs;
+  for (const Access& access : accesses) {
+    const int64_t gap = runs.empty() ? -1 : access.span.begin - runs.back().span.end;
+    if (gap >= 0 && gap < kAllocatorPadding && access.written == runs.back().written) {
+      runs.back().span.end = access.span.end;
+    } else {
+      runs.push_back(access);
+    }
+  }
+  sort_by_address(runs);
   Address any_end = 0;
   Address written_end = 0;
-  for (const Access& access : accesses) {
+  for (const Access& access : runs) {
     if (access.span.begin < (access.written ? any_end : written_end)) return true;
     any_end = std::max(any_end, access.span.end);
     if (access.written) written_end = std::max(written_end, access.span.end);
@@ -70,12 +81,13 @@ void SpanSet::add(Span span) {
   ends_.emplace(span.begin, span.end);
 }
 
-void for_each_suspect_pair(const std::vector<Access>& sorted,
+void for_each_suspect_pair(std::vector<Access> accesses,
                            const std::function<Layout(int32_t)>& layout_of,
                            const std::function<void(int32_t, int32_t)>& visit) {
-  for (auto first = sorted.begin(), last = first; first != sorted.end(); first = last) {
+  sort_by_address(accesses);
+  for (auto first = accesses.begin(), last = first; first != accesses.end(); first = last) {
     Address end = first->span.end;
-    for (++last; last != sorted.end() && last->span.begin < end; ++last)
+    for (++last; last != accesses.end() && last->span.begin < end; ++last)
       end = std::max(end, last->span.end);
     if (last - first == 1) continue;
     const std::vector<Access> cluster = folded({first, last}, layout_of);

@@ -14,8 +14,8 @@ struct Access {
   bool written;
 };
 
-// Sorts the accesses by address, and says whether any that is written meets another.
-bool sort_and_find_conflict(std::vector<Access>& accesses);
+// False only if no access that is written meets another.
+bool may_conflict(const std::vector<Access>& accesses);
 
 // A union of spans.
 class SpanSet {
@@ -29,9 +29,8 @@ class SpanSet {
 };
 
 // Calls `visit` with the owners of every two accesses that may share a byte, and of few others:
-// thousands of columns of one matrix are told apart by their offset within a row. `sorted` is
-// from sort_and_find_conflict().
-void for_each_suspect_pair(const std::vector<Access>& sorted,
+// thousands of columns of one matrix are told apart by their offset within a row.
+void for_each_suspect_pair(std::vector<Access> accesses,
                            const std::function<Layout(int32_t)>& layout_of,
                            const std::function<void(int32_t, int32_t)>& visit);
 

@@ -24,8 +24,8 @@ struct Tuning {
 
   int64_t strided_threads = 256;
 
-  int64_t batch_threads = 256;
-  int64_t link_blocks = 32;  // Enough to fill PCIe. A full grid would only starve other kernels.
+  int64_t batch_threads = 128;
+  int64_t link_blocks = 64;  // Enough to fill PCIe. A full grid would only starve other kernels.
 };
 
 }  // namespace blit::cuda

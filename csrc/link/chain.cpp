@@ -104,12 +104,11 @@ void Chain::issue(const Hop& hop, Queue queue, int64_t piece, int slot) const {
   const Station& tensor = to_slot ? hop.src : hop.dst;
   const Station& ring = to_slot ? hop.dst : hop.src;
   const Address address = ring.ring + offset;
-  const Limits& limits = executor_.limits();
-  const int64_t streaming_from =
-      to_slot ? limits.streaming_upload_bytes : limits.streaming_download_bytes;
+  // The ring is better off in the cache, from where the DMA reads it.
+  const bool streaming = !to_slot && bytes() >= executor_.limits().streaming_bytes;
   cargo_.move({hop.mover, queue, tensor.end.value(), tensor.site,
                hop.mover == Mover::Dma ? address : as_seen_from(queue, ring.site, address),
-               ring.site.device, to_slot, bytes() >= streaming_from},
+               ring.site.device, to_slot, streaming},
               piece);
 }
 

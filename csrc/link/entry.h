@@ -36,6 +36,7 @@ class Entries {
  public:
   void reserve(size_t count) { entries_.reserve(count); }
   void add(const Layout& dst, const Layout& src, int64_t count, Site dst_site, Site src_site);
+  void add_dense(const Entry& entry) { entries_.push_back(entry); }
   void add_fill(const Layout& dst, Site site);
   std::vector<Entry>& all() { return entries_; }
 

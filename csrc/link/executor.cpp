@@ -1,6 +1,7 @@
 #include "csrc/link/executor.h"
 
 #include <string>
+#include <vector>
 
 namespace blit::link {
 namespace {
@@ -57,25 +58,34 @@ void Executor::refuse_capture(int device, const char* reason) {
   throw Refusal(std::string("cannot be captured in a CUDA graph: ") + reason);
 }
 
-void Executor::pipeline(std::span<const Stage> stages, int64_t pieces, int slots) {
+void Executor::with_lanes(std::span<const Queue> queues, const std::function<void()>& work) {
   try {
-    if (pieces == 1) {
-      // With nothing to overlap, side lanes would only add events.
-      for (size_t i = 0; i < stages.size(); ++i) {
-        const Queue queue = current(stages[i].queue);
-        const Queue before = i > 0 ? current(stages[i - 1].queue) : Queue{};
-        if (!before.on_host() && queue.on_host()) runtime_.synchronize(before);
-        if (!before.on_host() && !queue.on_host()) order(before, queue);
-        stages[i].issue(queue, 0, 0);
-      }
-      return;
-    }
-    for (const Stage& stage : stages) order(current(stage.queue), stage.queue);
-    issue_pieces(stages, pieces, slots);
-    for (const Stage& stage : stages) order(stage.queue, current(stage.queue));
+    for (const Queue queue : queues) order(current(queue), queue);
+    work();
+    for (const Queue queue : queues) order(queue, current(queue));
   } catch (...) {
-    abandon(stages);
+    abandon(queues);
     throw;
+  }
+}
+
+void Executor::pipeline(std::span<const Stage> stages, int64_t pieces, int slots) {
+  // With nothing to overlap, side lanes would only add events.
+  std::vector<Queue> queues;
+  for (const Stage& stage : stages)
+    queues.push_back(pieces == 1 ? current(stage.queue) : stage.queue);
+  with_lanes(queues, [&] {
+    pieces == 1 ? issue_single_piece(stages) : issue_pieces(stages, pieces, slots);
+  });
+}
+
+void Executor::issue_single_piece(std::span<const Stage> stages) {
+  Queue before;
+  for (const Stage& stage : stages) {
+    const Queue queue = current(stage.queue);
+    if (!before.on_host()) queue.on_host() ? runtime_.synchronize(before) : order(before, queue);
+    stage.issue(queue, 0, 0);
+    before = queue;
   }
 }
 
@@ -111,15 +121,15 @@ void Executor::issue_pieces(std::span<const Stage> stages, int64_t pieces, int s
 }
 
 // The caller is about to free its buffers, so nothing may still be using them.
-void Executor::abandon(std::span<const Stage> stages) noexcept {
-  for (const Stage& stage : stages) {
-    if (stage.queue.on_host()) continue;
+void Executor::abandon(std::span<const Queue> queues) noexcept {
+  for (const Queue queue : queues) {
+    if (queue.on_host()) continue;
     try {
-      if (runtime_.capturing(stage.queue.device)) {
-        order(stage.queue, current(stage.queue));
+      if (runtime_.capturing(queue.device)) {
+        order(queue, current(queue));
       } else {
-        runtime_.synchronize(stage.queue);
-        runtime_.synchronize(current(stage.queue));
+        runtime_.synchronize(queue);
+        runtime_.synchronize(current(queue));
       }
     } catch (...) {  // NOLINT(bugprone-empty-catch): the first error is the one to report.
     }

@@ -32,8 +32,11 @@ class Executor {
   // Runs `work` on one GPU's current stream, after and before all that the other's has.
   void on_one_stream(int device, int other, const std::function<void(Queue)>& work);
 
-  // Takes each piece through the stages, `slots` pieces at a time. Afterwards the current streams
-  // follow all of it. After an exception nothing is running any more.
+  // `work` may use these queues beside their current streams, which afterwards follow all of it.
+  // After an exception nothing is running any more.
+  void with_lanes(std::span<const Queue> queues, const std::function<void()>& work);
+
+  // Takes each piece through the stages, `slots` pieces at a time, with the same guarantees.
   void pipeline(std::span<const Stage> stages, int64_t pieces, int slots);
 
   // A graph cannot hold a wait or pinned scratch, so such a route says so before its first step.
@@ -41,8 +44,9 @@ class Executor {
 
  private:
   PlanSink sink_for(Queue queue, bool streaming);
+  void issue_single_piece(std::span<const Stage> stages);
   void issue_pieces(std::span<const Stage> stages, int64_t pieces, int slots);
-  void abandon(std::span<const Stage> stages) noexcept;
+  void abandon(std::span<const Queue> queues) noexcept;
 
   Runtime& runtime_;
   const Limits& limits_;

@@ -20,14 +20,15 @@ struct Limits {
   int64_t driver_pageable_bytes = 512 << 10;  // Up to here the driver's own staging is.
   int64_t host_packing_bytes = 64 << 10;  // Up to here the CPU's cast and the driver's copy are.
 
-  // From these sizes of a whole transfer on, the host's stores pass its caches by.
-  int64_t streaming_download_bytes = 64 << 20;
-  int64_t streaming_upload_bytes = 64 << 20;
+  // From this size of a download on, the host's stores pass its caches by.
+  int64_t streaming_bytes = 64 << 20;
 
+  int64_t min_list_dma_bytes = 2 << 20;  // A list's smaller pinned entries share a kernel.
+  int64_t list_dma_lanes = 2;
   int64_t max_box_count = 1 << 16;  // A list's larger strided entries get a launch of their own.
 
   int64_t min_dma_row_bytes = 64;
-  int64_t min_dma_bytes = 256 << 10;  // Of each transfer, where a layout or list needs several.
+  int64_t min_dma_bytes = 256 << 10;  // Of each transfer, where a layout needs several.
   int64_t max_dma_pitch = (int64_t{1} << 31) - 1;
 };
 

@@ -14,12 +14,18 @@ ListRouter::Way ListRouter::way_of(const Entry& entry) const {
   if (entry.site(host).memory != Memory::Pinned) return Way::Ring;
 
   const Limits& limits = executor_.limits();
-  if (entry.count * entry.element(host).width() < limits.min_dma_bytes) return Way::Mapped;
+  if (entry.count * entry.element(host).width() < limits.min_list_dma_bytes) return Way::Mapped;
   const Ordered work = in_memory_order(entry.pair(), host);
   if (!work.repeats.empty()) return Way::Alone;
   if (action_.action == Action::Copy && dma_pays(work.pair, limits)) return Way::Dma;
   return dma_pays(layout_of(work.pair, host), work.pair.count, limits) ? Way::PinnedPipeline
                                                                        : Way::Mapped;
+}
+
+// Beside each other and the kernel for the small entries, transfers leave no gaps on the link.
+Queue ListRouter::dma_lane(const Group& group, int64_t turn) const {
+  const bool own_lane = turn % executor_.limits().list_dma_lanes == 0;
+  return {group.entries.front()->gpu(), own_lane == group.src.on_host() ? Lane::In : Lane::Out};
 }
 
 void ListRouter::run(Wave wave) {
@@ -39,7 +45,14 @@ void ListRouter::run(Wave wave) {
   // Those that keep the host busy go last, beside the others.
   std::stable_sort(groups.begin(), groups.end(),
                    [](const Group& a, const Group& b) { return a.way < b.way; });
-  for (const Group& group : groups) run(group);
+  std::vector<Queue> lanes;
+  for (const Group& group : groups) {
+    for (int i = 0; group.way == Way::Dma && i < executor_.limits().list_dma_lanes; ++i)
+      lanes.push_back(dma_lane(group, i));
+  }
+  executor_.with_lanes(lanes, [&] {
+    for (const Group& group : groups) run(group);
+  });
 }
 
 void ListRouter::run(const Group& group) {
@@ -56,8 +69,9 @@ void ListRouter::run(const Group& group) {
       return;
     case Way::Dma:
       runtime.announce("dma");
-      for (const Entry* entry : group.entries) {
-        issue_dma(executor_, {first.gpu()}, in_memory_order(entry->pair(), first.host_end()).pair,
+      for (int64_t i = 0; i < std::ssize(group.entries); ++i) {
+        issue_dma(executor_, dma_lane(group, i),
+                  in_memory_order(group.entries[i]->pair(), first.host_end()).pair,
                   group.dst.device, group.src.device);
       }
       return;

@@ -24,6 +24,7 @@ class ListRouter {
   };
 
   Way way_of(const Entry& entry) const;
+  Queue dma_lane(const Group& group, int64_t turn) const;
   void run(const Group& group);
   void run_batch(const Group& group, Queue queue, bool over_link);
   void run_pinned_pipeline(const Group& group);

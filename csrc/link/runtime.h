@@ -16,7 +16,7 @@ enum class Memory : uint8_t {
   Device,
   Pinned,
   Pageable,
-  PartlyPinned,  // The driver can copy it neither as pinned nor as pageable.
+  PartlyPinned,  // Its start is, so the driver can copy it neither as pinned nor as pageable.
 };
 
 // Where a tensor lives.

@@ -15,7 +15,7 @@ std::vector<Wave> cut_into_waves(std::span<const Entry> entries) {
   for (const Entry& entry : entries) {
     if (entry.src.bytes() > 0) accesses.push_back({entry.src, 0, false});
   }
-  if (!sort_and_find_conflict(accesses)) return {entries};
+  if (!may_conflict(accesses)) return {entries};
 
   std::vector<Wave> waves;
   SpanSet written;

@@ -134,10 +134,8 @@ link::Site host_site(const c10::DataPtr& data, Span span) {
   using link::Memory;
   if (pinned_by_pytorch(data)) return {link::kHost, Memory::Pinned};
   const PointerFacts first = facts_about(span.begin);
-  if (!first.pinned()) {
-    return {link::kHost,
-            facts_about(span.end - 1).pinned() ? Memory::PartlyPinned : Memory::Pageable};
-  }
+  if (!first.pinned())
+    return {link::kHost, Memory::Pageable};  // The driver, too, goes by the start.
   // A thread that has made no CUDA call yet has no context, and so is told no device address.
   void* mapped = pointer_at(first.device_address);
   if (mapped == nullptr)

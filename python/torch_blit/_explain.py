@@ -1,11 +1,15 @@
 """What a call would do, from the very code that would do it."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch.overrides import BaseTorchFunctionMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from torch_blit._wrappers import is_foreign_wrapper
 
 _STEPS_SHOWN = 24
 
@@ -62,7 +66,11 @@ def explain(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation
     # Anything else would really run, and around operators that do nothing.
     if not _is_operator(op):
         raise RuntimeError(f"blit.explain: op must be one of blit's operators, but is {op!r}")
-    with torch.no_grad():
+    args, kwargs = tree_map_only(Iterator, list, (args, kwargs))
+    if any(map(is_foreign_wrapper, tree_leaves((args, kwargs)))):
+        raise RuntimeError("blit.explain: a wrapper subclass would run its own code, for real")
+    # The mode keeps the list functions off their short way, which bumps versions by itself.
+    with torch.no_grad(), BaseTorchFunctionMode():
         torch.ops.blit._begin_explaining()
         try:
             op(*args, **kwargs)

@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterable
 import torch
 from torch import Tensor
 
-from torch_blit._operators import Number
+from torch_blit._explain import explain
+from torch_blit._operators import Number, copy_
 from torch_blit._sequences import as_indices
+from torch_blit._wrappers import is_foreign_wrapper
 
 _ops = torch.ops.blit
 
@@ -35,12 +37,32 @@ def _listed(op: str, name: str, tensors: Iterable[Tensor]) -> list[Tensor]:
     return list(tensors)
 
 
+def _copy_one_by_one(dsts: list[Tensor], srcs: list[Tensor], non_blocking: bool) -> None:
+    """For lists with wrapper subclasses, which `copy_` leaves to their own methods."""
+    pairs = list(zip(dsts, srcs, strict=True))
+    if not torch.compiler.is_compiling():
+        # Finds a bad entry before any write. Meta tensors stand in for the wrappers.
+        checked = [
+            [torch.empty(t.shape, device="meta") for t in pair]
+            if any(map(is_foreign_wrapper, pair))
+            else pair
+            for pair in pairs
+        ]
+        explain(_ops.foreach_copy_, *map(list, zip(*checked, strict=True)))
+    for dst, src in pairs:
+        copy_(dst, src, non_blocking)
+
+
 def foreach_copy_(
     dsts: Iterable[Tensor], srcs: Iterable[Tensor], *, non_blocking: bool = False
 ) -> None:
     """`copy_` for each pair, with the result of that loop, in a handful of launches."""
     to, of = _listed("foreach_copy_", "dsts", dsts), _listed("foreach_copy_", "srcs", srcs)
-    if not _called_directly("blit::foreach_copy_", to, of, non_blocking):
+    if _called_directly("blit::foreach_copy_", to, of, non_blocking):
+        return
+    if len(to) == len(of) and any(is_foreign_wrapper(tensor) for tensor in to + of):
+        _copy_one_by_one(to, of, non_blocking)
+    else:
         _ops.foreach_copy_.default(to, of, non_blocking=non_blocking)
 
 

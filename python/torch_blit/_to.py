@@ -11,6 +11,7 @@ from torch.nn import Module, Parameter
 from torch_blit._lists import foreach_copy_
 from torch_blit._nests import leaves, mapped, matched_tensors, refreshed
 from torch_blit._operators import to_copy
+from torch_blit._wrappers import is_foreign_wrapper
 
 T = TypeVar("T")
 _RANKS = {torch.channels_last: 4, torch.channels_last_3d: 5}
@@ -76,6 +77,16 @@ class _Request:
 
     def move_alone(self, tensor: Tensor) -> Tensor:
         dtype, memory_format = self.dtype_for(tensor), self.format_for(tensor)
+        if is_foreign_wrapper(tensor):
+            # Subclasses often know only the options that they have met.
+            options: dict[str, Any] = (
+                {"non_blocking": self.non_blocking} if self.non_blocking else {}
+            )
+            options |= {"copy": True} if self.copy else {}
+            options |= (
+                {} if memory_format == torch.preserve_format else {"memory_format": memory_format}
+            )
+            return tensor.to(device=self.device or tensor.device, dtype=dtype, **options)
         return to_copy(
             tensor,
             self.device,

@@ -101,7 +101,6 @@ std::set<std::pair<int, int>> suspects_among(const std::vector<Layout>& layouts)
   std::vector<Access> accesses;
   for (const Layout& layout : layouts)
     accesses.push_back({layout.span(), static_cast<int32_t>(accesses.size()), true});
-  sort_and_find_conflict(accesses);
   std::set<std::pair<int, int>> suspects;
   for_each_suspect_pair(
       accesses, [&](int32_t owner) { return layouts[owner]; },

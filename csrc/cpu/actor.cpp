@@ -6,7 +6,8 @@ namespace blit::cpu {
 namespace {
 
 constexpr int64_t kPieceBytes = Actor::kMaxCell * kMaxWidth;
-constexpr int64_t kMinBroadcastRow = 16;
+constexpr int64_t kMinBroadcastRow = 64;
+constexpr int64_t kMinTableCount = 1024;
 using Piece = Buffer<kPieceBytes>;
 
 Element computed_element(const Plan& plan) {
@@ -63,6 +64,7 @@ Actor::Actor(const Plan& plan, const Loops& loops)
       src_width_(plan.src_element.width()),
       computed_(computed_element(plan)),
       write_(loops, plan.dst_element, computed_) {
+  if (plan.count >= kMinTableCount) write_.tabulate();
   if (plan.action == Action::Fill || plan.action == Action::Add) {
     pattern_ = repeat(plan.value.bits, computed_.width());
   }
@@ -74,31 +76,37 @@ bool Actor::is_row(const JointAxis& axis) const {
   return axis.src_stride == 0 && plan_.action != Action::Swap && axis.size >= kMinBroadcastRow;
 }
 
-void Actor::on_row(Address dst, Address src, const JointAxis& row, Hints hints) const {
+void Actor::on_row(Address dst, Address src, const JointAxis& row, const Hints& hints) const {
   switch (plan_.action) {
     case Action::Copy:
     case Action::Cast:
       if (row.src_stride == 0) return broadcast_row(dst, src, row.size, hints);
       return write_(dst, src, row.size, hints);
     case Action::Swap: return swap_row(dst, src, row.size, hints);
-    case Action::Fill: return loops_.fill(dst, row.size * dst_width_, pattern_, hints);
+    case Action::Fill: return loops_.fill(dst, row.size, dst_width_, pattern_, hints);
     case Action::Add: return add_row(dst, row.size, hints.ahead);
     case Action::Sequence: return sequence_row(dst, src, row.src_stride, row.size, hints);
   }
 }
 
-void Actor::broadcast_row(Address dst, Address src, int64_t count, Hints hints) const {
+void Actor::broadcast_row(Address dst, Address src, int64_t count, const Hints& hints) const {
   Bits128 bits{0, 0};
-  write_(address_of(&bits), src, 1);
-  loops_.fill(dst, count * dst_width_, repeat(bits, dst_width_), hints);
+  if (keeps_bits()) {
+    visit_width(static_cast<int>(dst_width_), [&](auto width) {
+      bits = padded_bits(load_unaligned<Bits<decltype(width)::value>>(src));
+    });
+  } else {
+    write_(address_of(&bits), src, 1);
+  }
+  loops_.fill(dst, count, dst_width_, repeat(bits, dst_width_), hints);
 }
 
-void Actor::swap_row(Address a, Address b, int64_t count, Hints hints) const {
+void Actor::swap_row(Address a, Address b, int64_t count, const Hints& hints) const {
   if (keeps_bits()) return loops_.swap(a, b, count * dst_width_, hints);
   on_cells(a, b, {count, dst_width_, dst_width_}, 1, false);
 }
 
-void Actor::add_row(Address dst, int64_t count, int32_t ahead) const {
+void Actor::add_row(Address dst, int64_t count, int64_t ahead) const {
   const AddLoop add = loops_.add[index_of(loop_dtype(computed_.dtype))];
   if (keeps_bits()) return add(dst, count * dst_width_, pattern_, ahead);
   const Converter read(loops_, computed_, plan_.dst_element);
@@ -114,7 +122,7 @@ void Actor::add_row(Address dst, int64_t count, int32_t ahead) const {
 }
 
 void Actor::sequence_row(Address dst, int64_t first, int64_t stride, int64_t count,
-                         Hints hints) const {
+                         const Hints& hints) const {
   const SequenceLoop generate = loops_.sequence[index_of(loop_dtype(computed_.dtype))];
   const int64_t most = kPieceBytes / computed_.width();
   Piece terms;
@@ -139,13 +147,14 @@ void Actor::on_cells(Address dst, Address src, const JointAxis& along, int64_t l
   }
   if (plan_.action == Action::Fill) {
     Piece cell;
-    loops_.fill(cell.address(), bytes, pattern_, {});
+    loops_.fill(cell.address(), length, dst_width_, pattern_, {});
     return loops_.copy_cells(dst, cell.address(), {along.size, bytes, along.dst_stride, 0});
   }
   if (plan_.action == Action::Add && length == 1 && keeps_bits() && !is_complex(computed_.dtype)) {
     return add_each(computed_.dtype, dst, along, pattern_);
   }
-  const int64_t most = kPieceBytes / (length * std::max(dst_width_, src_width_));
+  int64_t most = kPieceBytes / (length * std::max(dst_width_, src_width_));
+  if (most > kBlock) most -= most % kBlock;  // Whole blocks, and whole cache lines.
   for (int64_t done = 0; done < along.size; done += most) {
     on_few_cells(dst + done * along.dst_stride, src + done * along.src_stride,
                  {std::min(most, along.size - done), along.dst_stride, along.src_stride}, length,

@@ -18,7 +18,7 @@ class Actor {
   // Whether on_row() takes this axis.
   bool is_row(const JointAxis& axis) const;
 
-  void on_row(Address dst, Address src, const JointAxis& row, Hints hints) const;
+  void on_row(Address dst, Address src, const JointAxis& row, const Hints& hints) const;
 
   // At each step of `along` lies a cell of `length` elements, contiguous on both sides. A
   // sequence's cells are single elements.
@@ -26,10 +26,11 @@ class Actor {
                 bool stream) const;
 
  private:
-  void broadcast_row(Address dst, Address src, int64_t count, Hints hints) const;
-  void swap_row(Address a, Address b, int64_t count, Hints hints) const;
-  void add_row(Address dst, int64_t count, int32_t ahead) const;
-  void sequence_row(Address dst, int64_t first, int64_t stride, int64_t count, Hints hints) const;
+  void broadcast_row(Address dst, Address src, int64_t count, const Hints& hints) const;
+  void swap_row(Address a, Address b, int64_t count, const Hints& hints) const;
+  void add_row(Address dst, int64_t count, int64_t ahead) const;
+  void sequence_row(Address dst, int64_t first, int64_t stride, int64_t count,
+                    const Hints& hints) const;
 
   // These take no more cells than fit a buffer.
   void on_few_cells(Address dst, Address src, const JointAxis& along, int64_t length,

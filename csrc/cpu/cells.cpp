@@ -6,17 +6,25 @@ namespace blit::cpu {
 namespace {
 
 constexpr int64_t kPatchCells = 4096;
-constexpr int64_t kShortAxis = 16;   // Not worth a call for each line.
-constexpr int64_t kCrossLines = 32;  // Of a patch whose lines share cache lines.
+// Fewer cells are not worth a call.
+constexpr int64_t kShortLine = 16;
+constexpr int64_t kShortCastLine = 32;
+constexpr int64_t kCrossLength = 128;
 
-// The axis on which the source moves least, if that is less than on `along`.
-int find_crossing(const JointAxes& axes, const JointAxis& along) {
-  int found = -1;
-  int64_t least = along.src_stride;
-  for (int i = 0; i < axes.size(); ++i) {
-    if (axes[i].src_stride == 0 || axes[i].src_stride >= least) continue;
-    least = axes[i].src_stride;
-    found = i;
+// The first axis that is long enough, or else the longest.
+int find_line(const JointAxes& axes, int64_t enough) {
+  int found = 0;
+  for (int i = 1; i < axes.size() && axes[found].size < enough; ++i) {
+    if (axes[i].size > axes[found].size) found = i;
+  }
+  return found;
+}
+
+// The axis on which the source moves least.
+int find_source_line(const JointAxes& axes) {
+  int found = 0;
+  for (int i = 1; i < axes.size(); ++i) {
+    if (axes[i].src_stride != 0 && axes[i].src_stride < axes[found].src_stride) found = i;
   }
   return found;
 }
@@ -34,28 +42,27 @@ void walk_cells(const Work& work, const Grid& grid) {
     });
   }
 
-  JointAxes patches = grid.axes;
-  JointAxis along = patches.take(0);
-  const int crossing = plan.reads_source() ? find_crossing(patches, along) : -1;
-  JointAxis across = patches.take(std::max(crossing, 0));
-  const bool turned = along.size < std::min(across.size, kShortAxis);
-  if (turned) std::swap(along, across);
+  const int line_axis = find_line(grid.axes, work.actor.keeps_bits() ? kShortLine : kShortCastLine);
+  const int source_axis = plan.reads_source() ? find_source_line(grid.axes) : 0;
+  const int patch_axis = line_axis != 0 ? 0 : std::max(source_axis, 1);
+  const JointAxis along = grid.axes[line_axis];
+  const JointAxis across = grid.axes[patch_axis];
 
   // Where lines share cache lines, they are short enough for those to stay in the cache.
-  const bool crosses = turned || crossing >= 0;
+  const bool crosses = line_axis != 0 || source_axis != 0;
   const int64_t cells = ceil_div(kPatchCells, grid.length);
-  const int64_t length =
-      std::min(along.size, crosses ? ceil_div(cells, std::min(across.size, kCrossLines)) : cells);
+  const int64_t length = std::min(along.size, crosses ? std::min(cells, kCrossLength) : cells);
   const int64_t height = std::min(across.size, ceil_div(cells, length));
-  patches.insert(0, pieces_of(across, height));
-  patches.insert(0, pieces_of(along, length));
+  JointAxes patches = grid.axes;
+  patches[line_axis] = pieces_of(along, length);
+  patches[patch_axis] = pieces_of(across, height);
 
   work.share(count_of(patches), work.element_grain(), [&](int64_t begin, int64_t end) {
     Cursor cursor(patches, plan.dst, plan.src, begin);
     for (; begin < end; ++begin, cursor.advance(1)) {
-      const JointAxis line{std::min(length, along.size - cursor.step(0) * length), along.dst_stride,
-                           along.src_stride};
-      const int64_t lines = std::min(height, across.size - cursor.step(1) * height);
+      const JointAxis line{std::min(length, along.size - cursor.step(line_axis) * length),
+                           along.dst_stride, along.src_stride};
+      const int64_t lines = std::min(height, across.size - cursor.step(patch_axis) * height);
       for (int64_t i = 0; i < lines; ++i) {
         work.actor.on_cells(cursor.dst() + i * across.dst_stride,
                             cursor.src() + i * across.src_stride, line, grid.length,

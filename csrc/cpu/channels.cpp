@@ -45,27 +45,29 @@ bool walk_channels(const Work& work, const Grid& grid, int turn) {
   if (!interleaved || loop == nullptr) return false;
 
   const bool direct = work.actor.keeps_bits() && !work.stream;
+  const auto turn_piece = [&](Address dst, Address src, int64_t pitch, int64_t count) {
+    loop(pointer_at(dst), pointer_at(src), pitch, count, work.ahead());
+  };
   const auto write = [&](Address dst, Address src, int64_t cells) {
     work.actor.on_row(dst, src, {cells * grid.length, work.dst_width, work.src_width},
                       {work.stream, 0, work.ahead()});
   };
   for_each_piece(work, others, pixels, cell_bytes, [&](Address dst, Address src, int64_t count) {
     if (direct) {
-      return loop(dst, src, splits ? channels.dst_stride : channels.src_stride, count,
-                  work.ahead());
+      return turn_piece(dst, src, splits ? channels.dst_stride : channels.src_stride, count);
     }
     Planes planes;
     if (splits) {
       for (int64_t c = 0; c < channels.size; ++c) {
         work.prefetch_edges(dst + c * channels.dst_stride, count * pixels.dst_stride);
       }
-      loop(planes.address(), src, kPitch, count, work.ahead());
+      turn_piece(planes.address(), src, kPitch, count);
       for (int64_t c = 0; c < channels.size; ++c) {
         write(dst + c * channels.dst_stride, planes.address() + c * kPitch, count);
       }
     } else {
       work.prefetch_edges(dst, count * pixels.dst_stride);
-      loop(planes.address(), src, channels.src_stride, count, work.ahead());
+      turn_piece(planes.address(), src, channels.src_stride, count);
       write(dst, planes.address(), count * channels.size);
     }
   });

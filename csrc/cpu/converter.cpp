@@ -1,5 +1,7 @@
 #include "csrc/cpu/converter.h"
 
+#include <numeric>
+
 #include "csrc/cpu/buffer.h"
 
 namespace blit::cpu {
@@ -72,8 +74,17 @@ void Converter::add_step(DType to, DType from) {
   steps_.push_back({loops_.cast[index_of(to)][index_of(from)], 1});
 }
 
-void Converter::convert(Address dst, Address src, int64_t count, Hints hints) const {
-  hints.stream = hints.stream && (dst & (to_width_ - 1)) == 0;
+void Converter::tabulate() {
+  if (to_width_ != 1 || from_width_ != 1 || steps_.size() < 2) return;
+  uint8_t every_byte[sizeof(table_)];
+  std::iota(std::begin(every_byte), std::end(every_byte), 0);
+  convert_blocks(address_of(table_), address_of(every_byte), sizeof(table_) / kBlock, {});
+  tabulated_ = true;
+}
+
+void Converter::convert(Address dst, Address src, int64_t count, const Hints& wishes) const {
+  // No element of a misaligned destination starts a cache line.
+  const Hints hints{wishes.stream && (dst & (to_width_ - 1)) == 0, wishes.ahead, wishes.dst_ahead};
   int64_t done = 0;
   if (hints.stream && dst % kLineBytes != 0) {
     done = std::min((-dst & (kLineBytes - 1)) / to_width_, count);
@@ -82,13 +93,17 @@ void Converter::convert(Address dst, Address src, int64_t count, Hints hints) co
   const int64_t blocks = (count - done) / kBlock;
   convert_blocks(dst + done * to_width_, src + done * from_width_, blocks, hints);
   done += blocks * kBlock;
-  if (done < count) {
-    convert_few(dst + done * to_width_, src + done * from_width_, count - done, hints);
+  if (done == count) return;
+  if (hints.stream || count < kBlock) {
+    return convert_few(dst + done * to_width_, src + done * from_width_, count - done, hints);
   }
+  // The last block moves back, and converts some elements twice.
+  done = count - kBlock;
+  convert_blocks(dst + done * to_width_, src + done * from_width_, 1, hints);
 }
 
 // Less than a block is padded to one, so that an edge takes the same code as the rest.
-void Converter::convert_few(Address dst, Address src, int64_t count, Hints hints) const {
+void Converter::convert_few(Address dst, Address src, int64_t count, const Hints& hints) const {
   Buffer<kBlock * kMaxWidth> in;
   Buffer<kBlock * kMaxWidth> out;
   memset(pointer_at(in.address()), 0, kBlock * from_width_);
@@ -97,9 +112,10 @@ void Converter::convert_few(Address dst, Address src, int64_t count, Hints hints
   loops_.copy(dst, out.address(), count * to_width_, {hints.stream, 0});
 }
 
-void Converter::convert_blocks(Address dst, Address src, int64_t blocks, Hints hints) const {
+void Converter::convert_blocks(Address dst, Address src, int64_t blocks, const Hints& hints) const {
+  if (tabulated_) return loops_.look_up(pointer_at(dst), pointer_at(src), blocks, table_, hints);
   if (steps_.size() == 1 && !flips_.active()) {
-    return steps_[0].loop(dst, src, blocks * steps_[0].parts, hints);
+    return steps_[0].loop(pointer_at(dst), pointer_at(src), blocks * steps_[0].parts, hints);
   }
   Buffer<kBlocksAtOnce * kBlock * kMaxWidth> buffers[2];
   for (int64_t done = 0; done < blocks; done += kBlocksAtOnce) {
@@ -112,7 +128,7 @@ void Converter::convert_blocks(Address dst, Address src, int64_t blocks, Hints h
       --stages_left;
       to = stages_left == 0 ? dst + done * kBlock * to_width_ : buffers[stages_left % 2].address();
     };
-    int32_t ahead = hints.ahead;
+    int64_t ahead = hints.ahead;
     if (flips_.before.active()) {
       next_stage();
       flip_blocks(flips_.before, from_width_, to, from, now);
@@ -120,9 +136,9 @@ void Converter::convert_blocks(Address dst, Address src, int64_t blocks, Hints h
     }
     for (const Step& step : steps_) {
       next_stage();
-      step.loop(
-          to, from, now * step.parts,
-          stages_left == 0 ? Hints{hints.stream, ahead, hints.dst_ahead} : Hints{false, ahead});
+      const bool last = stages_left == 0;
+      step.loop(pointer_at(to), pointer_at(from), now * step.parts,
+                {last && hints.stream, ahead, last ? hints.dst_ahead : 0});
       ahead = 0;
     }
     if (flips_.after.active()) {

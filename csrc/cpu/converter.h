@@ -11,9 +11,12 @@ class Converter {
  public:
   Converter(const Loops& loops, Element to, Element from);
 
+  // Between 1-byte types, replaces several steps by a table. That takes as long as 256 elements.
+  void tabulate();
+
   bool keeps_bits() const { return steps_.empty() && !flips_.active(); }
 
-  void operator()(Address dst, Address src, int64_t count, Hints hints = {}) const {
+  void operator()(Address dst, Address src, int64_t count, const Hints& hints = {}) const {
     if (keeps_bits()) return loops_.copy(dst, src, count * to_width_, hints);
     convert(dst, src, count, hints);
   }
@@ -28,15 +31,17 @@ class Converter {
   void add_real_steps(DType to, DType from, int parts);
   void add_step(DType to, DType from);
 
-  void convert(Address dst, Address src, int64_t count, Hints hints) const;
-  void convert_few(Address dst, Address src, int64_t count, Hints hints) const;
-  void convert_blocks(Address dst, Address src, int64_t blocks, Hints hints) const;
+  void convert(Address dst, Address src, int64_t count, const Hints& wishes) const;
+  void convert_few(Address dst, Address src, int64_t count, const Hints& hints) const;
+  void convert_blocks(Address dst, Address src, int64_t blocks, const Hints& hints) const;
 
   const Loops& loops_;
   int64_t to_width_;
   int64_t from_width_;
   CastFlips flips_;
   InlineVector<Step, 3> steps_;
+  bool tabulated_ = false;
+  uint8_t table_[256];
 };
 
 }  // namespace blit::cpu

@@ -49,7 +49,7 @@ void choose_and_walk(const Work& work) {
   if (grid.length > 1 && is_long_row(work, grid.length)) {
     const bool tiles_pay = turn != kNoTurn && work.prefetch &&
                            grid.length * work.widest() <= work.tuning.max_tile_cell_bytes;
-    if (tiles_pay) return walk_tiles(work, grid, turn);
+    if (tiles_pay && walk_tiles(work, grid, turn)) return;
     // In the cache, a call for each row would take as long as its copy.
     const bool cells_pay =
         work.plan.action == Action::Copy && !work.prefetch && grid.length <= Actor::kMaxCell;
@@ -57,8 +57,8 @@ void choose_and_walk(const Work& work) {
     grid.axes.insert(0, inner);
     return walk_rows(work, grid.axes);
   }
-  if (turn == kNoTurn) return walk_cells(work, grid);
-  if (!walk_channels(work, grid, turn)) walk_tiles(work, grid, turn);
+  if (turn != kNoTurn && (walk_channels(work, grid, turn) || walk_tiles(work, grid, turn))) return;
+  walk_cells(work, grid);
 }
 
 }  // namespace
@@ -85,7 +85,7 @@ void run(const Plan& plan, ParallelFor parallel_for, Stores stores) {
 void copy_bytes(Address dst, Address src, int64_t bytes, Stores stores) {
   const Loops& loops = *level().loops;
   const bool stream = stores == Stores::Streaming || 2 * bytes > tuning().streaming_work_bytes;
-  loops.copy(dst, src, bytes, {stream, stream ? static_cast<int32_t>(tuning().prefetch_bytes) : 0});
+  loops.copy(dst, src, bytes, {stream, stream ? tuning().prefetch_bytes : 0});
   if (stream) loops.fence();
 }
 

@@ -12,12 +12,14 @@ constexpr int64_t kBlock = 64;  // Elements. A block of any dtype is whole cache
 constexpr int kDTypeCount = static_cast<int>(DType::ComplexDouble) + 1;
 constexpr int kMaxChannels = 4;
 
+// These structs go by reference. By value, GCC stores the fields and loads them again two at a
+// time, and such a load waits until every earlier store has reached the memory.
 struct Hints {
   bool stream = false;  // Write whole lines past the caches.
   // Unless zero, how far beyond the address at work to prefetch, in the source and in a destination
-  // that is not streamed. With 32 bits each, Hints is passed in registers.
-  int32_t ahead = 0;
-  int32_t dst_ahead = 0;
+  // that is not streamed.
+  int64_t ahead = 0;
+  int64_t dst_ahead = 0;
 };
 
 // Equally spaced pieces of contiguous memory.
@@ -36,11 +38,11 @@ struct Rows {
 };
 
 // To stream, `dst` must start a cache line.
-using CastLoop = void (*)(Address dst, Address src, int64_t blocks, Hints hints);
+using CastLoop = void (*)(char* dst, const char* src, int64_t blocks, const Hints& hints);
 // Column i of `src` becomes the row at `dst + i * pitch`.
-using TurnLoop = void (*)(Address dst, int64_t pitch, Rows src, int64_t columns);
+using TurnLoop = void (*)(Address dst, int64_t pitch, const Rows& src, int64_t columns);
 // Between interleaved channels and planes that are `pitch` apart. Needs a block of pixels or more.
-using ChannelLoop = void (*)(Address dst, Address src, int64_t pitch, int64_t pixels,
+using ChannelLoop = void (*)(char* dst, const char* src, int64_t pitch, int64_t pixels,
                              int64_t ahead);
 using AddLoop = void (*)(Address dst, int64_t bytes, Bits128 pattern, int64_t ahead);
 // Terms of a sequence, for the positions `first + i * stride`.
@@ -50,11 +52,13 @@ using SequenceLoop = void (*)(Address dst, int64_t blocks, uint64_t start, uint6
 // Addresses may have any alignment. A `pattern` is an element repeated to fill 16 bytes. The
 // arrays have null where there is no loop.
 struct Loops {
-  void (*copy)(Address dst, Address src, int64_t bytes, Hints hints);
-  void (*copy_cells)(Address dst, Address src, Cells cells);
-  void (*swap)(Address a, Address b, int64_t bytes, Hints hints);
-  void (*fill)(Address dst, int64_t bytes, Bits128 pattern, Hints hints);
+  void (*copy)(Address dst, Address src, int64_t bytes, const Hints& hints);
+  void (*copy_cells)(Address dst, Address src, const Cells& cells);
+  void (*swap)(Address a, Address b, int64_t bytes, const Hints& hints);
+  void (*fill)(Address dst, int64_t count, int64_t width, Bits128 pattern, const Hints& hints);
   void (*fence)();  // Orders this thread's streaming stores before its later ones.
+  void (*look_up)(char* dst, const char* src, int64_t blocks, const uint8_t* table,
+                  const Hints& hints);
   CastLoop cast[kDTypeCount][kDTypeCount];             // By destination, then source.
   TurnLoop turn[kMaxWidth + 1];                        // By width.
   ChannelLoop split[kMaxWidth + 1][kMaxChannels + 1];  // By width, then channels.

@@ -18,10 +18,9 @@ void walk_rows(const Work& work, const JointAxes& axes) {
   Hints hints{work.stream, work.ahead(), work.ahead()};
   // What follows a short row in memory may never be read, so it prefetches a later row instead.
   if (work.prefetch && axes.size() > 1 && row_bytes < kLongRow) {
-    const int64_t rows_ahead =
-        std::min(ceil_div<int64_t>(hints.ahead, row_bytes), axes[1].size / 2);
-    hints.ahead = work.ahead(rows_ahead * axes[1].src_stride);
-    hints.dst_ahead = work.ahead(rows_ahead * axes[1].dst_stride);
+    const int64_t rows_ahead = std::min(ceil_div(hints.ahead, row_bytes), axes[1].size / 2);
+    hints.ahead = rows_ahead * axes[1].src_stride;
+    hints.dst_ahead = rows_ahead * axes[1].dst_stride;
   }
 
   // Threads part at whole blocks, so that they seldom share a cache line.

@@ -5,7 +5,7 @@
 namespace blit::cpu {
 namespace {
 
-constexpr int64_t kMaxTileBytes = 256 << 10;
+constexpr int64_t kMaxTileBytes = 128 << 10;
 constexpr int64_t kPaddedTileBytes = kMaxTileBytes + kMaxTileBytes / 8;
 constexpr int64_t kRowsAtOnce = 16;
 constexpr int64_t kWriteBytes = 2048;  // A longer write would hold up the prefetching.
@@ -96,6 +96,7 @@ class TileMover {
 
   // The share of the next tile that goes with `cells` of this one, in one of its `passes`.
   void fetch(int64_t cells, int passes) {
+    if (!work_.prefetch) return;
     next_src_.fetch(cells * src_cell_ / passes);
     next_dst_.fetch(cells * dst_cell_ / passes);
   }
@@ -152,7 +153,7 @@ class TileMover {
 
 }  // namespace
 
-void walk_tiles(const Work& work, const Grid& grid, int turn) {
+bool walk_tiles(const Work& work, const Grid& grid, int turn) {
   const bool swaps = work.plan.action == Action::Swap;
   // A streamed cell of its own should not end inside a cache line.
   const bool whole_lines = !work.stream || grid.length * work.dst_width % kLineBytes == 0;
@@ -160,6 +161,7 @@ void walk_tiles(const Work& work, const Grid& grid, int turn) {
       grid.length > Actor::kMaxCell || (is_long_row(work, grid.length) && whole_lines);
   const auto move = by_rows ? &TileMover::move_rows : swaps ? &TileMover::swap : &TileMover::copy;
   const Tiling tiling(work, grid, turn, swaps ? kMaxTileBytes / 2 : kMaxTileBytes);
+  if (!tiling.pays()) return false;
   work.share(tiling.count(), work.element_grain(), [&](int64_t begin, int64_t end) {
     Tile tiles[2];
     Tile none;
@@ -171,6 +173,7 @@ void walk_tiles(const Work& work, const Grid& grid, int turn) {
       (mover.*move)();
     }
   });
+  return true;
 }
 
 }  // namespace blit::cpu

@@ -57,11 +57,22 @@ Tiling::Tiling(const Work& work, const Grid& grid, int turn, int64_t max_bytes)
   }
 
   const Tuning& tuning = work.tuning;
+  // Columns that adjoin in the destination are written together.
+  const bool adjoin = in_src.dst_stride == rows_.count * in_dst.dst_stride;
+  const bool fills_registers =
+      std::min(rows_.count, columns_.count) * in_src.src_stride >= kMaxWidth;
+  pays_ = fills_registers && rows_.count * columns_.count * grid.length >= tuning.min_tile_count &&
+          rows_.count * grid.length * (adjoin ? in_src.size : 1) >= tuning.min_tile_run;
+
   const int64_t share = plan_.count * work.src_width / tuning.min_tiles;
   const int64_t bytes =
       std::min({std::max(share, tuning.min_tile_bytes), tuning.tile_bytes, max_bytes});
   const int64_t cells = std::max<int64_t>(bytes / in_src.src_stride, 1);
-  const int64_t side = int64_t{1} << std::bit_width(static_cast<uint64_t>(cells - 1)) / 2;
+  int64_t side = int64_t{1} << std::bit_width(static_cast<uint64_t>(cells - 1)) / 2;
+  // A streamed column that starts inside a cache line has two slow edges, so it is made longer.
+  int64_t alignment = plan_.dst;
+  for (const JointAxis& axis : columns_.axes) alignment |= axis.dst_stride;
+  if (work.stream && alignment % kLineBytes != 0) side *= 2;
   const int64_t most_rows = std::min(std::max(side, cells / columns_.count), cells);
   rows_.per_tile = piece_length(rows_.count, most_rows, in_dst.dst_stride);
   columns_.per_tile = piece_length(columns_.count, cells / rows_.per_tile, in_src.src_stride);

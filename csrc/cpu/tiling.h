@@ -33,6 +33,8 @@ class Tiling {
   // Tiles hold no more than `max_bytes` of the source, unless one cell does.
   Tiling(const Work& work, const Grid& grid, int turn, int64_t max_bytes);
 
+  // Whether the matrix is large enough, and its columns long enough, to repay the set-up.
+  bool pays() const { return pays_; }
   int64_t count() const { return count_of(tiles_); }
   void locate(int64_t index, Tile& tile) const;
 
@@ -41,6 +43,7 @@ class Tiling {
   Side rows_;
   Side columns_;
   JointAxes tiles_;
+  bool pays_;
 };
 
 }  // namespace blit::cpu

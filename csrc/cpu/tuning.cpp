@@ -38,6 +38,7 @@ int64_t exchange_tuning(const std::string& name, int64_t value) {
       {"min_tile_bytes", &Tuning::min_tile_bytes},
       {"min_tiles", &Tuning::min_tiles},
       {"max_tile_cell_bytes", &Tuning::max_tile_cell_bytes},
+      {"min_tile_run", &Tuning::min_tile_run},
       {"min_tile_count", &Tuning::min_tile_count},
   };
   if (value < 1 || value > kLargest) {

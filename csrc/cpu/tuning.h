@@ -20,12 +20,14 @@ struct Tuning {
 
   int64_t min_row_bytes = 256;  // A shorter run is not worth a call of its own.
 
-  // Transposition. The second-level cache holds this tile, its buffer, and the next tile.
+  // Transposition. The second-level cache holds this tile, its buffer, and the next tile. The
+  // buffer has room for no more than this default.
   int64_t tile_bytes = 128 << 10;
   int64_t min_tile_bytes = 16 << 10;
   int64_t min_tiles = 64;  // Smaller work has smaller tiles, so that threads get equal shares.
   int64_t max_tile_cell_bytes = 2048;  // Longer runs go row by row, in the destination's order.
-  int64_t min_tile_count = 256;        // Fewer elements do not repay the set-up.
+  int64_t min_tile_count = 256;        // Elements of the matrix, and of a run in its destination.
+  int64_t min_tile_run = 16;
 };
 
 Tuning& tuning();

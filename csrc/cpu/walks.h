@@ -20,11 +20,7 @@ struct Work {
   bool prefetch;
 
   int64_t widest() const { return std::max(dst_width, src_width); }
-  // A distance for Hints, or none if this work does not prefetch.
-  int32_t ahead(int64_t bytes) const {
-    return prefetch && bytes <= INT32_MAX ? static_cast<int32_t>(bytes) : 0;
-  }
-  int32_t ahead() const { return ahead(tuning.prefetch_bytes); }
+  int64_t ahead() const { return prefetch ? tuning.prefetch_bytes : 0; }
   int64_t row_grain() const { return ceil_div(tuning.thread_bytes, widest()); }
   int64_t element_grain() const { return std::min(row_grain(), tuning.thread_elements); }
 
@@ -61,8 +57,8 @@ void walk_cells(const Work& work, const Grid& grid);
 void walk_reshape(const Work& work);
 
 // These two transpose. Cells are adjacent along the first axis in the destination, and along the
-// axis `turn` in the source. walk_channels() returns false if it has no loop for the shape.
-void walk_tiles(const Work& work, const Grid& grid, int turn);
+// axis `turn` in the source. They return false, with nothing done, if the shape does not suit them.
+bool walk_tiles(const Work& work, const Grid& grid, int turn);
 bool walk_channels(const Work& work, const Grid& grid, int turn);
 
 // Whether a run is long enough to take a call of Actor::on_row() for itself.

@@ -7,8 +7,7 @@ namespace blit::cpu::BLIT_LEVEL {
 
 template <class T>
 void add(Address dst, int64_t bytes, Bits128 pattern, int64_t ahead) {
-  const Repeated repeated(pattern);
-  const auto addend = load<Vector<T>>(repeated.at(0));
+  const auto addend = reinterpret_cast<Vector<T>>(repeated(pattern));
   int64_t at = 0;
   for (; at + kLineBytes <= bytes; at += kLineBytes) {
     if (ahead != 0) prefetch(dst + at + ahead);
@@ -16,8 +15,11 @@ void add(Address dst, int64_t bytes, Bits128 pattern, int64_t ahead) {
       store(dst + at + i, load<Vector<T>>(dst + at + i) + addend);
     }
   }
-  for (; at < bytes; at += sizeof(T)) {
-    store(dst + at, static_cast<T>(load<T>(dst + at) + load<T>(repeated.at(at))));
+  using Lane = Vector<T, kLaneBytes>;
+  const auto lane = reinterpret_cast<Lane>(Vector<uint64_t, kLaneBytes>{pattern.low, pattern.high});
+  for (; at + kLaneBytes <= bytes; at += kLaneBytes) store(dst + at, load<Lane>(dst + at) + lane);
+  for (int i = 0; at < bytes; ++i, at += sizeof(T)) {
+    store(dst + at, static_cast<T>(load<T>(dst + at) + lane[i]));
   }
 }
 

@@ -20,7 +20,9 @@ BLIT_INLINE Bits<sizeof(To)> cast_element(Bits<sizeof(From)> bits) {
     return cast_element<To, uint8_t>(bits < 1 ? bits : 1);
   } else if constexpr (std::is_same_v<To, Boolean>) {
     return (std::is_floating_point_v<From> ? bits << 1 : bits) != 0;
-  } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> && sizeof(To) < 4) {
+  } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
+                       std::numeric_limits<To>::digits <=
+                           std::min(std::numeric_limits<From>::digits, 31)) {
     // Both limits are exact, so clamping does what saturate() does, in fewer instructions.
     constexpr From kLowest = std::numeric_limits<To>::min();
     constexpr From kHighest = std::numeric_limits<To>::max();
@@ -64,19 +66,15 @@ BLIT_INLINE void cast_block(Bits<sizeof(To)>* out, const void* src) {
 }
 
 template <class To, class From>
-void cast_blocks(Address dst, Address src, int64_t blocks, Hints hints) {
+void cast_blocks(char* dst, const char* src, int64_t blocks, const Hints& hints) {
   constexpr int kDstBytes = kBlock * sizeof(To);
   constexpr int kSrcBytes = kBlock * sizeof(From);
+  const auto [streaming, ahead, dst_ahead] = hints;
   for (; blocks > 0; --blocks, dst += kDstBytes, src += kSrcBytes) {
-    if (hints.ahead != 0) prefetch_all<kSrcBytes>(src + hints.ahead);
+    prefetch_all<kSrcBytes>(src, ahead);
     alignas(kLineBytes) Bits<sizeof(To)> out[kBlock];
-    cast_block<To, From>(out, pointer_at(src));
-    if (hints.stream) {
-      store_all<kDstBytes, true>(dst, out);
-    } else {
-      if (hints.dst_ahead != 0) prefetch_all<kDstBytes>(dst + hints.dst_ahead);
-      store_all<kDstBytes>(dst, out);
-    }
+    cast_block<To, From>(out, src);
+    write_block<kDstBytes>(dst, out, streaming, dst_ahead);
   }
 }
 

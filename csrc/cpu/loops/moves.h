@@ -18,66 +18,70 @@ BLIT_INLINE void copy_vectors(Address dst, Address src, int64_t bytes) {
   store(dst + last, load(src + last));
 }
 
-inline void copy_in_cache(Address dst, Address src, int64_t bytes, Hints hints) {
+inline void copy_in_cache(Address dst, Address src, int64_t bytes, int64_t ahead,
+                          int64_t dst_ahead) {
   // From here on memcpy() repays its call, and the processor prefetches by itself.
   constexpr int64_t kLongRun = 4096;
   if (bytes < kVectorBytes || bytes > kLongRun) {
     memcpy(pointer_at(dst), pointer_at(src), bytes);
     return;
   }
-  if (hints.ahead != 0) {
-    for (int64_t at = 0; at < bytes; at += kLineBytes) prefetch(src + hints.ahead + at);
+  if (ahead != 0) {
+    for (int64_t at = 0; at < bytes; at += kLineBytes) prefetch(src + ahead + at);
   }
-  if (hints.dst_ahead != 0) {
-    for (int64_t at = 0; at < bytes; at += kLineBytes) prefetch(dst + hints.dst_ahead + at);
+  if (dst_ahead != 0) {
+    for (int64_t at = 0; at < bytes; at += kLineBytes) prefetch(dst + dst_ahead + at);
   }
   copy_vectors(dst, src, bytes);
 }
 
-inline void copy(Address dst, Address src, int64_t bytes, Hints hints) {
-  if (!hints.stream) return copy_in_cache(dst, src, bytes, hints);
+inline void copy(Address dst, Address src, int64_t bytes, const Hints& hints) {
+  const auto [streaming, ahead, dst_ahead] = hints;
+  if (!streaming) return copy_in_cache(dst, src, bytes, ahead, dst_ahead);
   // Streaming part of a line is slow, so the edges take ordinary stores.
   int64_t at = head_of(dst, bytes);
   if (at != 0) {
-    prefetch(src + hints.ahead);
+    prefetch(src + ahead);
     memcpy(pointer_at(dst), pointer_at(src), at);
   }
   for (; at + kLineBytes <= bytes; at += kLineBytes) {
-    if (hints.ahead != 0) prefetch(src + hints.ahead + at);
-    store_all<kLineBytes, true>(dst + at, pointer_at(src + at));
+    if (ahead != 0) prefetch(src + ahead + at);
+    store_all<kLineBytes, true>(pointer_at(dst + at), pointer_at(src + at));
   }
   if (at != bytes) {
-    prefetch(src + hints.ahead + bytes - 1);
+    prefetch(src + ahead + bytes - 1);
     memcpy(pointer_at(dst + at), pointer_at(src + at), bytes - at);
   }
 }
 
 // For cells of Word to 2 * Word bytes: one word, or two that may overlap.
 template <int Word>
-void copy_short_cells(Address dst, Address src, Cells cells) {
-  const int64_t last = cells.bytes - Word;
+void copy_short_cells(Address dst, Address src, const Cells& cells) {
+  const auto [count, bytes, dst_stride, src_stride] = cells;
+  const int64_t last = bytes - Word;
   if (last == 0) {
 #pragma GCC unroll 4
-    for (int64_t i = 0; i < cells.count; ++i, dst += cells.dst_stride, src += cells.src_stride) {
+    for (int64_t i = 0; i < count; ++i, dst += dst_stride, src += src_stride) {
       memcpy(pointer_at(dst), pointer_at(src), Word);
     }
     return;
   }
-  for (int64_t i = 0; i < cells.count; ++i, dst += cells.dst_stride, src += cells.src_stride) {
+  for (int64_t i = 0; i < count; ++i, dst += dst_stride, src += src_stride) {
     memcpy(pointer_at(dst), pointer_at(src), Word);
     memcpy(pointer_at(dst + last), pointer_at(src + last), Word);
   }
 }
 
-inline void copy_cells(Address dst, Address src, Cells cells) {
-  if (cells.bytes < 2) return copy_short_cells<1>(dst, src, cells);
-  if (cells.bytes < 4) return copy_short_cells<2>(dst, src, cells);
-  if (cells.bytes < 8) return copy_short_cells<4>(dst, src, cells);
-  if (cells.bytes < 16) return copy_short_cells<8>(dst, src, cells);
-  if (cells.bytes <= 32) return copy_short_cells<16>(dst, src, cells);
-  if (cells.bytes < kVectorBytes) return copy_short_cells<32>(dst, src, cells);
-  for (int64_t i = 0; i < cells.count; ++i, dst += cells.dst_stride, src += cells.src_stride) {
-    copy_vectors(dst, src, cells.bytes);
+inline void copy_cells(Address dst, Address src, const Cells& cells) {
+  const auto [count, bytes, dst_stride, src_stride] = cells;
+  if (bytes < 2) return copy_short_cells<1>(dst, src, cells);
+  if (bytes < 4) return copy_short_cells<2>(dst, src, cells);
+  if (bytes < 8) return copy_short_cells<4>(dst, src, cells);
+  if (bytes < 16) return copy_short_cells<8>(dst, src, cells);
+  if (bytes <= 32) return copy_short_cells<16>(dst, src, cells);
+  if (bytes < kVectorBytes) return copy_short_cells<32>(dst, src, cells);
+  for (int64_t i = 0; i < count; ++i, dst += dst_stride, src += src_stride) {
+    copy_vectors(dst, src, bytes);
   }
 }
 
@@ -90,13 +94,15 @@ inline void swap_few(Address a, Address b, int64_t bytes) {
 }
 
 // It never streams: the lines that it writes are in the cache, since it has just read them.
-inline void swap(Address a, Address b, int64_t bytes, Hints hints) {
+inline void swap(Address a, Address b, int64_t bytes, const Hints& hints) {
+  const int64_t ahead = hints.ahead;
+  const int64_t dst_ahead = hints.dst_ahead;
   int64_t at = head_of(a, bytes);
   swap_few(a, b, at);
   for (; at + kLineBytes <= bytes; at += kLineBytes) {
-    if (hints.ahead != 0) {
-      prefetch(a + at + hints.dst_ahead);
-      prefetch(b + at + hints.ahead);
+    if (ahead != 0) {
+      prefetch(a + at + dst_ahead);
+      prefetch(b + at + ahead);
     }
     for (int i = 0; i < kLineBytes; i += kVectorBytes) {
       const Vector<> of_a = load(a + at + i);
@@ -107,24 +113,40 @@ inline void swap(Address a, Address b, int64_t bytes, Hints hints) {
   swap_few(a + at, b + at, bytes - at);
 }
 
-inline void fill(Address dst, int64_t bytes, Bits128 pattern, Hints hints) {
-  const Repeated repeated(pattern);
-  const auto fill_few = [&](int64_t begin, int64_t end) {
-    for (; begin < end; begin += kVectorBytes) {
-      const int64_t size = std::min(end - begin, int64_t{kVectorBytes});
-      memcpy(pointer_at(dst + begin), pointer_at(repeated.at(begin)), size);
-    }
-  };
-  int64_t at = head_of(dst, bytes);
-  fill_few(0, at);
-  const Vector<> vector = load(repeated.at(at));
+// Two words that may overlap, if `bytes` is from one word to two.
+template <int Word>
+BLIT_INLINE bool fill_words(Address dst, int64_t bytes, Vector<> pattern) {
+  if (bytes < Word) return false;
+  memcpy(pointer_at(dst), &pattern, Word);
+  memcpy(pointer_at(dst + bytes - Word), &pattern, Word);
+  return true;
+}
+
+// Less than a line. Every store starts on an element, since `bytes` is a number of whole ones.
+BLIT_INLINE void fill_few(Address dst, int64_t bytes, Vector<> pattern) {
+  for (; bytes > 2 * kLaneBytes; bytes -= kLaneBytes, dst += kLaneBytes) {
+    memcpy(pointer_at(dst), &pattern, kLaneBytes);
+  }
+  if (fill_words<16>(dst, bytes, pattern) || fill_words<8>(dst, bytes, pattern)) return;
+  if (fill_words<4>(dst, bytes, pattern) || fill_words<2>(dst, bytes, pattern)) return;
+  fill_words<1>(dst, bytes, pattern);
+}
+
+inline void fill(Address dst, int64_t count, int64_t width, Bits128 pattern, const Hints& hints) {
+  // No element of a misaligned destination starts a cache line.
+  const bool streaming = hints.stream && (dst & (width - 1)) == 0;
+  const int64_t ahead = streaming ? 0 : hints.dst_ahead;
+  const int64_t bytes = count * width;
+  const Vector<> vector = repeated(pattern);
+  int64_t at = head_of(dst, bytes) & -width;
+  fill_few(dst, at, vector);
   for (; at + kLineBytes <= bytes; at += kLineBytes) {
-    if (!hints.stream && hints.dst_ahead != 0) prefetch(dst + at + hints.dst_ahead);
+    if (ahead != 0) prefetch(dst + at + ahead);
     for (int i = 0; i < kLineBytes; i += kVectorBytes) {
-      hints.stream ? stream(dst + at + i, vector) : store(dst + at + i, vector);
+      streaming ? stream(pointer_at(dst + at + i), vector) : store(dst + at + i, vector);
     }
   }
-  fill_few(at, bytes);
+  fill_few(dst + at, bytes - at, vector);
 }
 
 }  // namespace blit::cpu::BLIT_LEVEL

@@ -3,6 +3,7 @@
 
 #include "csrc/cpu/loops/arithmetic.h"
 #include "csrc/cpu/loops/casts.h"
+#include "csrc/cpu/loops/look_up.h"
 #include "csrc/cpu/loops/moves.h"
 #include "csrc/cpu/loops/turns.h"
 
@@ -64,6 +65,7 @@ constexpr Loops table() {
   loops.swap = swap;
   loops.fill = fill;
   loops.fence = fence;
+  loops.look_up = look_up;
   list_casts(loops);
   list_width<1, 2, 3, 4>(loops);
   list_width<2, 2, 3, 4>(loops);

@@ -19,16 +19,6 @@ BLIT_INLINE V interleave(V a, V b, std::integer_sequence<int, I...> /*elements*/
 #endif
 }
 
-template <int Lane, class V>
-BLIT_INLINE Vector<uint64_t, kLaneBytes> lane_of(V vector) {
-  const auto words = reinterpret_cast<Vector<uint64_t, sizeof(V)>>(vector);
-#if defined(__clang__) || __GNUC__ >= 12
-  return __builtin_shufflevector(words, words, 2 * Lane, 2 * Lane + 1);
-#else
-  return Vector<uint64_t, kLaneBytes>{words[2 * Lane], words[2 * Lane + 1]};
-#endif
-}
-
 // Turns a square in each lane. Whole vectors are read and single lanes are written, because the
 // source's rows may all compete for one set of the cache, and those of a buffer do not.
 template <int Width, int Bytes>
@@ -54,59 +44,54 @@ BLIT_INLINE void turn_squares(Address dst, int64_t pitch, Address src, const int
   const int64_t square = pitch * kSide;
 #pragma GCC unroll 16
   for (int i = 0; i < kSide; ++i, dst += pitch) {
-    store(dst, lane_of<0>(rows[i]));
-    if constexpr (Bytes > 16) store(dst + square, lane_of<1>(rows[i]));
+    store_lane<0>(dst, rows[i]);
+    if constexpr (Bytes > 16) store_lane<1>(dst + square, rows[i]);
     if constexpr (Bytes > 32) {
-      store(dst + 2 * square, lane_of<2>(rows[i]));
-      store(dst + 3 * square, lane_of<3>(rows[i]));
+      store_lane<2>(dst + 2 * square, rows[i]);
+      store_lane<3>(dst + 3 * square, rows[i]);
     }
   }
 }
 
 // At a ragged edge the last step moves back, and turns some elements twice.
 template <int Width, int Bytes>
-void turn_vectors(Address dst, int64_t pitch, Rows src, int64_t columns) {
+void turn_vectors(Address dst, int64_t pitch, const Rows& src, int64_t columns) {
   constexpr int64_t kRows = kLaneBytes / Width;
   constexpr int64_t kColumns = Bytes / Width;
-  for (int64_t next_row = 0; next_row < src.count; next_row += kRows) {
-    const int64_t row = std::min(next_row, src.count - kRows);
+  const auto [base, offsets, rows] = src;
+  for (int64_t next_row = 0; next_row < rows; next_row += kRows) {
+    const int64_t row = std::min(next_row, rows - kRows);
     for (int64_t next_column = 0; next_column < columns; next_column += kColumns) {
       const int64_t column = std::min(next_column, columns - kColumns);
-      turn_squares<Width, Bytes>(dst + column * pitch + row * Width, pitch,
-                                 src.base + column * Width, src.offsets + row);
+      turn_squares<Width, Bytes>(dst + column * pitch + row * Width, pitch, base + column * Width,
+                                 offsets + row);
     }
   }
 }
 
 template <int Width>
-void turn(Address dst, int64_t pitch, Rows src, int64_t columns) {
+void turn(Address dst, int64_t pitch, const Rows& src, int64_t columns) {
   if (std::min(src.count, columns) * Width >= kLaneBytes) {
     return columns * Width >= kVectorBytes
                ? turn_vectors<Width, kVectorBytes>(dst, pitch, src, columns)
                : turn_vectors<Width, kLaneBytes>(dst, pitch, src, columns);
   }
-  const auto move = [&](int64_t row, int64_t column) {
-    store(dst + column * pitch + row * Width,
-          load<Bits<Width>>(src.base + src.offsets[row] + column * Width));
-  };
-  if (columns < src.count) {
+  const auto [base, offsets, rows] = src;
+  for (int64_t row = 0; row < rows; ++row) {
     for (int64_t column = 0; column < columns; ++column) {
-      for (int64_t row = 0; row < src.count; ++row) move(row, column);
-    }
-  } else {
-    for (int64_t row = 0; row < src.count; ++row) {
-      for (int64_t column = 0; column < columns; ++column) move(row, column);
+      store(dst + column * pitch + row * Width,
+            load<Bits<Width>>(base + offsets[row] + column * Width));
     }
   }
 }
 
 // The compiler finds the shuffles for these two, given a constant number of channels.
 template <int Width, int Channels>
-void split(Address dst, Address src, int64_t pitch, int64_t pixels, int64_t ahead) {
+void split(char* dst, const char* src, int64_t pitch, int64_t pixels, int64_t ahead) {
   for (int64_t next = 0; next < pixels; next += kBlock) {
     const int64_t first = std::min(next, pixels - kBlock);
-    const char* in = pointer_at(src + first * Channels * Width);
-    if (ahead != 0) prefetch_all<kBlock * Channels * Width>(address_of(in) + ahead);
+    const char* in = src + first * Channels * Width;
+    prefetch_all<kBlock * Channels * Width>(in, ahead);
     alignas(kLineBytes) Bits<Width> planes[Channels][kBlock];
     for (int64_t i = 0; i < kBlock; ++i) {
 #pragma GCC unroll 4
@@ -123,14 +108,14 @@ void split(Address dst, Address src, int64_t pitch, int64_t pixels, int64_t ahea
 }
 
 template <int Width, int Channels>
-void merge(Address dst, Address src, int64_t pitch, int64_t pixels, int64_t ahead) {
+void merge(char* dst, const char* src, int64_t pitch, int64_t pixels, int64_t ahead) {
   for (int64_t next = 0; next < pixels; next += kBlock) {
     const int64_t first = std::min(next, pixels - kBlock);
     alignas(kLineBytes) Bits<Width> planes[Channels][kBlock];
     for (int c = 0; c < Channels; ++c) {
-      const Address plane = src + c * pitch + first * Width;
-      if (ahead != 0) prefetch_all<kBlock * Width>(plane + ahead);
-      memcpy(planes[c], pointer_at(plane), sizeof(planes[c]));
+      const char* plane = src + c * pitch + first * Width;
+      prefetch_all<kBlock * Width>(plane, ahead);
+      memcpy(planes[c], plane, sizeof(planes[c]));
     }
     alignas(kLineBytes) Bits<Width> out[kBlock * Channels];
     for (int64_t i = 0; i < kBlock; ++i) {

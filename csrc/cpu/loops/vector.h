@@ -28,17 +28,31 @@ BLIT_INLINE void store(Address address, V vector) {
   memcpy(pointer_at(address), &vector, sizeof(V));
 }
 
-// `address` must be aligned to the vector.
-BLIT_INLINE void stream(Address address, Vector<> vector) {
+// `dst` must be aligned to the vector.
+BLIT_INLINE void stream(void* dst, Vector<> vector) {
 #if BLIT_VECTOR_BYTES == 64
-  _mm512_stream_si512(pointer_at<__m512i>(address), reinterpret_cast<__m512i>(vector));
+  _mm512_stream_si512(static_cast<__m512i*>(dst), reinterpret_cast<__m512i>(vector));
 #elif BLIT_VECTOR_BYTES == 32
-  _mm256_stream_si256(pointer_at<__m256i>(address), reinterpret_cast<__m256i>(vector));
+  _mm256_stream_si256(static_cast<__m256i*>(dst), reinterpret_cast<__m256i>(vector));
 #elif defined(__x86_64__)
-  _mm_stream_si128(pointer_at<__m128i>(address), reinterpret_cast<__m128i>(vector));
+  _mm_stream_si128(static_cast<__m128i*>(dst), reinterpret_cast<__m128i>(vector));
 #else
-  store(address, vector);
+  memcpy(dst, &vector, sizeof(vector));
 #endif
+}
+
+// From the generic form of this, GCC makes a shuffle and a store where one instruction will do.
+template <int Lane, class V>
+BLIT_INLINE void store_lane(Address address, V vector) {
+  if constexpr (sizeof(V) == kLaneBytes) {
+    store(address, vector);
+  } else {
+#if BLIT_VECTOR_BYTES == 64
+    store(address, _mm512_maskz_extracti32x4_epi32(0xFF, reinterpret_cast<__m512i>(vector), Lane));
+#elif BLIT_VECTOR_BYTES == 32
+    store(address, _mm256_extracti128_si256(reinterpret_cast<__m256i>(vector), Lane));
+#endif
+  }
 }
 
 inline void fence() {
@@ -47,35 +61,47 @@ inline void fence() {
 #endif
 }
 
-// A local array is passed by pointer: once its address is an integer, the compiler must assume that
-// it aliases the tensors, and cannot keep it in registers.
+// Loops with a local array work on pointers throughout. For all that GCC knows, an integer may be
+// the address of that array, which it then cannot keep in registers.
 template <int Bytes, bool Streaming = false>
-BLIT_INLINE void store_all(Address dst, const void* src) {
+BLIT_INLINE void store_all(char* dst, const void* src) {
 #pragma GCC unroll 16
   for (int at = 0; at < Bytes; at += kVectorBytes) {
     Vector<> vector;
     memcpy(&vector, static_cast<const char*>(src) + at, kVectorBytes);
-    Streaming ? stream(dst + at, vector) : store(dst + at, vector);
+    if constexpr (Streaming) {
+      stream(dst + at, vector);
+    } else {
+      memcpy(dst + at, &vector, kVectorBytes);
+    }
   }
 }
 
 template <int Bytes>
-BLIT_INLINE void prefetch_all(Address address) {
+BLIT_INLINE void prefetch_all(const char* from, int64_t ahead) {
+  if (ahead == 0) return;
 #pragma GCC unroll 16
-  for (int at = 0; at < Bytes; at += kLineBytes) prefetch(address + at);
+  for (int at = 0; at < Bytes; at += kLineBytes) prefetch(address_of(from) + ahead + at);
 }
 
-// A pattern repeated, for long enough that a vector can be loaded at any phase of it.
-struct Repeated {
-  Bits128 patterns[kVectorBytes / kLaneBytes + 1];
+template <int Bytes>
+BLIT_INLINE void write_block(char* dst, const void* src, bool streaming, int64_t ahead) {
+  if (streaming) return store_all<Bytes, true>(dst, src);
+  prefetch_all<Bytes>(dst, ahead);
+  store_all<Bytes>(dst, src);
+}
 
-  BLIT_INLINE explicit Repeated(Bits128 pattern) {
-    for (Bits128& each : patterns) each = pattern;
-  }
-  BLIT_INLINE Address at(int64_t offset) const {
-    return address_of(patterns) + offset % kLaneBytes;
-  }
-};
+BLIT_INLINE Vector<> repeated(Bits128 pattern) {
+  const auto [low, high] = pattern;
+#if BLIT_VECTOR_BYTES == 64
+  const Vector<uint64_t> words{low, high, low, high, low, high, low, high};
+#elif BLIT_VECTOR_BYTES == 32
+  const Vector<uint64_t> words{low, high, low, high};
+#else
+  const Vector<uint64_t> words{low, high};
+#endif
+  return reinterpret_cast<Vector<>>(words);
+}
 
 #if BLIT_VECTOR_BYTES > 16
 constexpr bool kConvertsHalves = true;

@@ -72,10 +72,21 @@ def dense(dtype, shape, order, skew=0):
     return Geometry(dtype, tuple(shape), tuple(strides), Buffer.GUARD + skew * dtype.itemsize)
 
 
+def dense_as(geometry, dtype):
+    return replace(geometry, dtype=dtype, start=Buffer.GUARD)
+
+
 @pytest.mark.parametrize("source", DTYPES, ids=name)
 def test_every_pair_follows_the_rules_at_every_level(force, source):
     """On every value of the 8- and 16-bit dtypes."""
     values = interesting(source)
+    if source.itemsize == 1:  # Long runs of these go through a table, and short ones do not.
+        check_every_target(force, raw(values).repeat(9, 1).view(source).view(-1))
+    check_every_target(force, values)
+
+
+def check_every_target(force, values):
+    source = values.dtype
     for target in DTYPES:
         expected = cast(values, target)
         for level in LEVELS:
@@ -84,22 +95,25 @@ def test_every_pair_follows_the_rules_at_every_level(force, source):
 
 
 @pytest.mark.skipif(not os.environ.get("TORCH_BLIT_SLOW_TESTS"), reason="takes minutes")
-@pytest.mark.parametrize("target", [torch.bool, *INTEGERS, *FLOATS], ids=name)
-def test_every_float32_follows_the_rules_at_every_level(force, target):
+@pytest.mark.parametrize("quarter", range(-2, 2))
+@pytest.mark.parametrize("target", [*reversed(INTEGERS), *FLOATS, torch.bool], ids=name)
+def test_every_float32_follows_the_rules_at_every_level(force, target, quarter):
     count = 2**18
-    offsets = torch.arange(count, dtype=torch.int32)
+    bits = torch.arange(count, dtype=torch.int32) + quarter * 2**30
+    values = bits.view(torch.float32)
     result = torch.empty(count, dtype=target)
-    for first in range(-(2**31), 2**31, count):
-        values = (offsets + first).view(torch.float32)
+    words = result.view(torch.int64).numpy()
+    for _ in range(2**30 // count):
         # Casts are monotonic, so between two equal results the slow model has nothing to add.
-        ends = cast(values[[0, -1]], target)
-        constant = torch.equal(*raw(ends)) and not values[-1].isnan()
-        expected = ends[:1].expand(count).contiguous() if constant else cast(values, target)
+        ends = cast(values[:: count - 1].repeat(4), target)
+        constant = torch.equal(*raw(ends)[:2]) and not values[-1].isnan()
+        expected = (ends if constant else cast(values, target)).view(torch.int64).numpy()
         for level in LEVELS:
             force(level)
             blit.copy_(result, values)
-            if not torch.equal(result.view(torch.int64), expected.view(torch.int64)):
-                assert_same(result, expected, any_nan=True)
+            if not (words == (expected[0] if constant else expected)).all():
+                assert_same(result, cast(values, target), any_nan=True)
+        bits += count
 
 
 @every_way
@@ -119,6 +133,7 @@ def test_runs_that_start_and_end_anywhere_in_a_line(rng):
         shape = [rng.choice([1, 63, 64, 65, 256, 700]) + rng.randrange(3)]
         dst, src = (dense(dtype, shape, [0], rng.randrange(64)) for dtype in random_dtypes(rng))
         layouts.check_copy(ON_CPU, dst, src)
+        layouts.check_copy(ON_CPU, replace(dst, start=dst.start + 1), replace(src, strides=(0,)))
 
 
 @every_way
@@ -132,10 +147,6 @@ def test_transpositions(rng, dtype):
         for dst, src in ((a, b), (b, a)):
             layouts.check_copy(ON_CPU, dst, src)
             layouts.check_copy(ON_CPU, dense_as(dst, rng.choice(DTYPES)), src)
-
-
-def dense_as(geometry, dtype):
-    return replace(geometry, dtype=dtype, start=Buffer.GUARD)
 
 
 @every_way

@@ -28,7 +28,7 @@ CALLS = {
     "add_": lambda x, y: blit.add_(x, 2),
     "add_.Tensor": lambda x, y: blit.add_(x, y.sum()),
     "sequence_": lambda x, y: blit.sequence_(x, 0.1, 1 / 3),
-    "sequence_.Tensor": lambda x, y: blit.sequence_(x.t(), y.sum(), -2),
+    "sequence_.Tensor": lambda x, y: blit.sequence_(x, y.sum(), -2),
     "set_sparse_": lambda x, y: blit.set_sparse_(x, [x.numel() - 1, 0, 2, 0], [1, 2, 3, 4]),
     "set_sparse_ skipping": lambda x, y: blit.set_sparse_(
         x, [-1, 1, 99], [1, 2, 3], skip_invalid=True

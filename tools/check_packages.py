@@ -37,7 +37,8 @@ def check(name: str, work: Path, *install: str | Path, home: Path | None = None)
     python = folder / "bin" / "python"
     run(python, "-m", "pip", "install", "--no-deps", "--no-cache-dir", *install, cwd=folder)
     run(python, "-c", INSPECT, home or folder, cwd=folder)
-    run(python, shutil.copy(ROOT / "examples" / "demo.py", folder), cwd=folder)
+    examples = shutil.copytree(ROOT / "examples", folder / "examples")
+    run(python, examples / "demo.py", cwd=folder)
     print(f"{name}: installed, and the demo ran", flush=True)
 
 

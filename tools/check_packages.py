@@ -38,7 +38,7 @@ def check(name: str, work: Path, *install: str | Path, home: Path | None = None)
     run(python, "-m", "pip", "install", "--no-deps", "--no-cache-dir", *install, cwd=folder)
     run(python, "-c", INSPECT, home or folder, cwd=folder)
     examples = shutil.copytree(ROOT / "examples", folder / "examples")
-    run(python, examples / "demo.py", cwd=folder)
+    run(python, examples / "demo.py", "--small", cwd=folder)
     print(f"{name}: installed, and the demo ran", flush=True)
 
 

@@ -35,6 +35,8 @@ def check(name: str, work: Path, *install: str | Path, home: Path | None = None)
     folder = work / name
     create(folder, borrow=True)
     python = folder / "bin" / "python"
+    if "--no-build-isolation" in install:  # The setuptools that comes with Python 3.11 is too old.
+        run(python, "-m", "pip", "install", "setuptools>=70.1", cwd=folder)
     run(python, "-m", "pip", "install", "--no-deps", "--no-cache-dir", *install, cwd=folder)
     run(python, "-c", INSPECT, home or folder, cwd=folder)
     examples = shutil.copytree(ROOT / "examples", folder / "examples")

@@ -28,6 +28,7 @@ TINY_LIMITS = {
     "host_packing_bytes": 60,
     "max_box_count": 500,
     "streaming_bytes": 8000,
+    "min_list_piece_bytes": 256,
     "min_list_dma_bytes": 1000,
     "min_dma_row_bytes": 8,
     "min_dma_bytes": 256,

@@ -23,8 +23,8 @@ struct Limits {
   // From this size of a download on, the host's stores pass its caches by.
   int64_t streaming_bytes = 64 << 20;
 
-  int64_t min_list_dma_bytes = 2 << 20;  // A list's smaller pinned entries share a kernel.
-  int64_t list_dma_lanes = 2;
+  int64_t min_list_dma_bytes = 8 << 20;    // A list's smaller pinned entries share a kernel.
+  int64_t min_list_piece_bytes = 4 << 20;  // Each piece of a list has its tables to launch.
   int64_t max_box_count = 1 << 16;  // A list's larger strided entries get a launch of their own.
 
   int64_t min_dma_row_bytes = 64;

@@ -22,10 +22,15 @@ ListRouter::Way ListRouter::way_of(const Entry& entry) const {
                                                                        : Way::Mapped;
 }
 
-// Beside each other and the kernel for the small entries, transfers leave no gaps on the link.
-Queue ListRouter::dma_lane(const Group& group, int64_t turn) const {
-  const bool own_lane = turn % executor_.limits().list_dma_lanes == 0;
-  return {group.entries.front()->gpu(), own_lane == group.src.on_host() ? Lane::In : Lane::Out};
+// Beside the kernel for the small entries, transfers leave no gaps on the link.
+Queue ListRouter::dma_lane(const Group& group) {
+  return {group.entries.front()->gpu(), group.src.on_host() ? Lane::In : Lane::Out};
+}
+
+int64_t ListRouter::piece_bytes(const Group& group, End wire) const {
+  const Limits& limits = executor_.limits();
+  return std::max(ring_piece_bytes(limits, ListCargo::bytes_of(group.entries, wire)),
+                  limits.min_list_piece_bytes);
 }
 
 void ListRouter::run(Wave wave) {
@@ -47,8 +52,7 @@ void ListRouter::run(Wave wave) {
                    [](const Group& a, const Group& b) { return a.way < b.way; });
   std::vector<Queue> lanes;
   for (const Group& group : groups) {
-    for (int i = 0; group.way == Way::Dma && i < executor_.limits().list_dma_lanes; ++i)
-      lanes.push_back(dma_lane(group, i));
+    if (group.way == Way::Dma) lanes.push_back(dma_lane(group));
   }
   executor_.with_lanes(lanes, [&] {
     for (const Group& group : groups) run(group);
@@ -69,9 +73,8 @@ void ListRouter::run(const Group& group) {
       return;
     case Way::Dma:
       runtime.announce("dma");
-      for (int64_t i = 0; i < std::ssize(group.entries); ++i) {
-        issue_dma(executor_, dma_lane(group, i),
-                  in_memory_order(group.entries[i]->pair(), first.host_end()).pair,
+      for (const Entry* entry : group.entries) {
+        issue_dma(executor_, dma_lane(group), in_memory_order(entry->pair(), first.host_end()).pair,
                   group.dst.device, group.src.device);
       }
       return;
@@ -104,11 +107,9 @@ void ListRouter::run_batch(const Group& group, Queue queue, bool over_link) {
 void ListRouter::run_pinned_pipeline(const Group& group) {
   executor_.runtime().announce("pinned pipeline");
   const End host = group.entries.front()->host_end();
-  const Limits& limits = executor_.limits();
-  const ListCargo cargo(executor_, group.entries, host,
-                        mover() == Mover::Swap
-                            ? ring_piece_bytes(limits, ListCargo::bytes_of(group.entries, host))
-                            : limits.pinned_piece_bytes);
+  const ListCargo cargo(
+      executor_, group.entries, host,
+      mover() == Mover::Swap ? piece_bytes(group, host) : executor_.limits().pinned_piece_bytes);
   Chain chain(executor_, cargo);
   chain.add_link(mover(), {group.dst, End::Dst}, {group.src, End::Src});
   chain.run();
@@ -128,9 +129,7 @@ void ListRouter::run_ring(const Group& group) {
   executor_.runtime().announce("ring");
   const Entry& first = *group.entries.front();
   const End host = first.host_end();
-  const ListCargo cargo(
-      executor_, group.entries, host,
-      ring_piece_bytes(executor_.limits(), ListCargo::bytes_of(group.entries, host)));
+  const ListCargo cargo(executor_, group.entries, host, piece_bytes(group, host));
   make_room_for_ring();
   Chain chain(executor_, cargo);
   rings_.push_back({chain.add_ring(mover(), group.dst, group.src), first.gpu()});
@@ -145,9 +144,7 @@ void ListRouter::run_between_gpus(const Group& group) {
     return executor_.on_one_stream(group.src.device, group.dst.device,
                                    [&](Queue queue) { run_batch(group, queue, false); });
   }
-  const ListCargo cargo(
-      executor_, group.entries, End::Src,
-      ring_piece_bytes(executor_.limits(), ListCargo::bytes_of(group.entries, End::Src)));
+  const ListCargo cargo(executor_, group.entries, End::Src, piece_bytes(group, End::Src));
   make_room_for_ring();
   rings_.push_back({relay(executor_, cargo, mover(), group.dst, group.src), group.dst.device});
 }

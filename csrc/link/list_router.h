@@ -24,7 +24,8 @@ class ListRouter {
   };
 
   Way way_of(const Entry& entry) const;
-  Queue dma_lane(const Group& group, int64_t turn) const;
+  static Queue dma_lane(const Group& group);
+  int64_t piece_bytes(const Group& group, End wire) const;
   void run(const Group& group);
   void run_batch(const Group& group, Queue queue, bool over_link);
   void run_pinned_pipeline(const Group& group);

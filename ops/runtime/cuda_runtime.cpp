@@ -159,6 +159,7 @@ bool CudaRuntime::capturing(int device) {
 }
 
 link::Site CudaRuntime::use_host_memory(const c10::Storage& storage, Span span) {
+  note_link_work();
   const c10::DataPtr& data = storage.data_ptr();
   const link::Site site = host_site(data, span);
   if (site.memory == link::Memory::Pinned) pinned_.push_back({data.get(), data.get_context()});

@@ -3,7 +3,10 @@
 #include <ATen/Parallel.h>
 #include <c10/core/CPUAllocator.h>
 
+#include <atomic>
+
 #include "csrc/cpu/kernels.h"
+#include "ops/runtime/settings.h"
 
 namespace blit::ops {
 namespace {
@@ -12,18 +15,32 @@ void parallel_for(int64_t count, int64_t grain, const cpu::RangeBody& body) {
   at::parallel_for(0, count, grain, body);
 }
 
+// Every piece of a ring waits for its slowest thread, so the quick ones take more of it.
+void balanced_for(int64_t count, int64_t grain, const cpu::RangeBody& body) {
+  const int64_t threads = at::get_num_threads();
+  const int64_t parts =
+      std::min(threads * settings().ring_parts_per_thread, count / std::max<int64_t>(grain, 1));
+  if (parts <= threads) return parallel_for(count, grain, body);
+  std::atomic<int64_t> next = 0;
+  at::parallel_for(0, threads, 1, [&](int64_t /*begin*/, int64_t /*end*/) {
+    for (int64_t part = next++; part < parts; part = next++)
+      body(count * part / parts, count * (part + 1) / parts);
+  });
+}
+
 [[noreturn]] void no_gpu() { throw std::logic_error("blit: a GPU step in a build without CUDA"); }
 
 }  // namespace
 
 void HostRuntime::run(link::Queue queue, const Plan& plan, bool streaming) {
   if (!queue.on_host()) no_gpu();
-  cpu::run(plan, parallel_for, streaming ? cpu::Stores::Streaming : cpu::Stores::ByWorkSize);
+  cpu::run(plan, feeds_link_ ? balanced_for : parallel_for,
+           streaming ? cpu::Stores::Streaming : cpu::Stores::ByWorkSize);
 }
 
 void HostRuntime::run(link::Queue queue, const link::Job& job) {
   if (!queue.on_host()) no_gpu();
-  job.on_host(parallel_for);
+  job.on_host(feeds_link_ ? balanced_for : parallel_for);
 }
 
 Address HostRuntime::allocate(link::Site site, int64_t bytes) {

@@ -30,9 +30,11 @@ class HostRuntime : public link::Runtime {
 
  protected:
   Address keep(c10::DataPtr scratch);
+  void note_link_work() { feeds_link_ = true; }
 
  private:
   std::vector<c10::DataPtr> scratch_;
+  bool feeds_link_ = false;
 };
 
 }  // namespace blit::ops

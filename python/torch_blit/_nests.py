@@ -40,6 +40,8 @@ def _with_fields(instance: Any, children: dict[Any, Any]) -> Any:
 
 def open_node(obj: Any) -> Node | None:
     """None for a leaf."""
+    if type(obj) is dict:
+        return Node(obj, dict)
     if isinstance(obj, (Tensor, Module, str, int, float, type)) or obj is None:
         return None
     if isinstance(obj, PackedSequence):  # Its batch_sizes must stay on the CPU.
@@ -77,19 +79,34 @@ def mapped(function: Callable[[Any], Any], obj: Any) -> Any:
     return obj if unchanged and isinstance(obj, tuple) else node.rebuild(children)
 
 
-def matched_tensors(out: Any, obj: Any, path: str = "out") -> Iterator[tuple[str, Tensor, Tensor]]:
-    """Each tensor of `obj` with its place and counterpart in `out`, which must be built alike."""
+Path = tuple[Any, ...]
+
+
+def path_text(path: Path) -> str:
+    return "out" + "".join(f"[{key!r}]" for key in path)
+
+
+def match_tensors(
+    out: Any, obj: Any, found: list[tuple[Path, Tensor, Tensor]], path: Path = ()
+) -> bool:
+    """Lists each tensor of `obj` with its counterpart in `out`, which must be built alike.
+
+    Returns whether the other leaves are the same objects in both.
+    """
     if isinstance(obj, Module) or isinstance(out, Module):
         raise RuntimeError("blit.to: a Module moves in place, so it takes no out")
     if isinstance(obj, Tensor) and isinstance(out, Tensor):
-        yield path, out, obj
-        return
+        found.append((path, out, obj))
+        return True
     node, out_node = open_node(obj), open_node(out)
     if node and out_node and node.children.keys() == out_node.children.keys():
+        same = True
         for key, child in node.children.items():
-            yield from matched_tensors(out_node.children[key], child, f"{path}[{key!r}]")
-    elif any(isinstance(leaf, Tensor) for nest in (obj, out) for leaf in leaves(nest)):
-        raise RuntimeError(f"blit.to: {path} is not built like its counterpart in obj")
+            same &= match_tensors(out_node.children[key], child, found, (*path, key))
+        return same
+    if any(isinstance(leaf, Tensor) for nest in (obj, out) for leaf in leaves(nest)):
+        raise RuntimeError(f"blit.to: {path_text(path)} is not built like its counterpart in obj")
+    return out is obj
 
 
 def refreshed(out: Any, obj: Any) -> Any:

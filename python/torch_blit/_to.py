@@ -1,7 +1,7 @@
 """`.to()` for tensors, nests and Modules, as one batched move."""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
 import torch
@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import Module, Parameter
 
 from torch_blit._lists import foreach_copy_
-from torch_blit._nests import leaves, mapped, matched_tensors, refreshed
+from torch_blit._nests import Path, leaves, mapped, match_tensors, path_text, refreshed
 from torch_blit._operators import to_copy
 from torch_blit._wrappers import is_foreign_wrapper
 
@@ -17,11 +17,14 @@ T = TypeVar("T")
 _RANKS = {torch.channels_last: 4, torch.channels_last_3d: 5}
 
 
+def _has_address(tensor: Tensor) -> bool:
+    strided = type(tensor) in (Tensor, Parameter) and tensor.layout == torch.strided
+    return strided and not tensor.is_nested and tensor.data_ptr() != 0
+
+
 def view_key(tensor: Tensor) -> Hashable:
     """Equal for identical views, as tied weights are."""
-    if type(tensor) not in (Tensor, Parameter) or tensor.layout != torch.strided:
-        return id(tensor)
-    if tensor.is_nested or tensor.data_ptr() == 0:
+    if not _has_address(tensor):
         return id(tensor)
     bits = tensor.dtype, tensor.is_conj(), tensor.is_neg()
     return tensor.data_ptr(), tensor.shape, tensor.stride(), bits
@@ -67,7 +70,7 @@ class _Request:
         memory_format = self.format_for(like)
         return (
             (self.device is None or tensor.device == self.device)
-            and tensor.dtype == self.dtype_for(like)
+            and (self.dtype is None or tensor.dtype == self.dtype_for(like))
             and (
                 memory_format == torch.preserve_format
                 or tensor.is_contiguous(memory_format=memory_format)
@@ -154,20 +157,27 @@ def _move_nest(obj: Any, request: _Request) -> Any:
 
 
 def _write_into(out: Any, obj: Any, request: _Request) -> Any:
-    pairs: dict[Hashable, tuple[Tensor, Tensor]] = {}
-    for path, dst, src in matched_tensors(out, obj):
-        own = request if request.dtype is not None else replace(request, dtype=dst.dtype, lone=True)
-        if dst.shape != src.shape or not own.is_met_by(dst, src):
+    found: list[tuple[Path, Tensor, Tensor]] = []
+    other_leaves_agree = match_tensors(out, obj, found)
+    by_address: dict[int, list[tuple[Tensor, Tensor]]] = {}
+    dsts, srcs = [], []
+    for path, dst, src in found:
+        if dst.shape != src.shape or not request.is_met_by(dst, src):
             raise RuntimeError(
-                f"blit.to: {path} is {tuple(dst.shape)} {dst.dtype} on {dst.device}, which is not "
-                f"what this call makes of {tuple(src.shape)} {src.dtype} on {src.device}"
+                f"blit.to: {path_text(path)} is {tuple(dst.shape)} {dst.dtype} on {dst.device}, "
+                f"unlike the result for {tuple(src.shape)} {src.dtype} on {src.device}"
             )
-        _, earlier = pairs.setdefault(view_key(dst), (dst, src))
-        if earlier is not src and view_key(earlier) != view_key(src):
-            raise RuntimeError(f"blit.to: {path} is tied to another tensor, but its source is not")
-    dsts, srcs = [dst for dst, _ in pairs.values()], [src for _, src in pairs.values()]
+        # Only tensors at one address can be tied, which spares the rest their view_key.
+        neighbours = by_address.setdefault(dst.data_ptr() if _has_address(dst) else id(dst), [])
+        tied = [source for other, source in neighbours if view_key(other) == view_key(dst)]
+        if not tied:
+            neighbours.append((dst, src))
+            dsts.append(dst)
+            srcs.append(src)
+        elif view_key(tied[0]) != view_key(src):
+            raise RuntimeError(f"blit.to: {path_text(path)} is tied, but its source is not")
     foreach_copy_(dsts, srcs, non_blocking=request.non_blocking)
-    return refreshed(out, obj)
+    return out if other_leaves_agree else refreshed(out, obj)
 
 
 def _resolved(device: torch.device | str | int | None) -> torch.device | None:

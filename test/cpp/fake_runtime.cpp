@@ -15,7 +15,7 @@ link::Limits tiny_limits(Random& random) {
   limits.min_piece_bytes = limits.min_dma_bytes = limits.mapped_kernel_bytes = 128;
   limits.driver_pageable_bytes = 64;
   limits.host_packing_bytes = 32;
-  limits.min_list_dma_bytes = 128;
+  limits.min_list_dma_bytes = limits.min_list_piece_bytes = 128;
   limits.max_box_count = 100;
   limits.mapped_scatter_count = 8;
   limits.min_dma_row_bytes = 8;

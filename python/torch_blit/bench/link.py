@@ -93,13 +93,15 @@ def _copy(shape: Shape, pinned: bool, up: bool, non_blocking: bool) -> tuple[Wor
 
 
 def line_rate(shape: Shape, pinned: bool, up: bool, non_blocking: bool) -> Work:
-    work, work.peers["eager"], work.bytes = _copy(shape, pinned, up, non_blocking)
+    work, eager, size = _copy(shape, pinned, up, non_blocking)
+    work.peers["eager"], work.bytes = eager, size
     work.limit_scale = work.bytes / FLAT_BYTES
     return work
 
 
 def against_aten(shape: Shape, pinned: bool, up: bool, non_blocking: bool) -> Work:
-    work, work.limit, size = _copy(shape, pinned, up, non_blocking)
+    work, eager, size = _copy(shape, pinned, up, non_blocking)
+    work.limit = eager
     work.timer = wall_timer(max(2, min(100, 2**22 // size)))
     return work
 

@@ -78,6 +78,7 @@ class SwapOperands {
         std::move(accesses), [&](int32_t operand) { return layout(operand); },
         [&](int32_t one, int32_t other) {
           check_apart(std::min(one, other), std::max(one, other));
+          return true;
         });
     return repeats;
   }

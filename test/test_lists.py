@@ -298,3 +298,27 @@ def test_pinned_sources_may_be_freed_at_once():
     reused = [torch.full((1000,), 7.0).pin_memory() for _ in gpus]
     assert torch.stack(gpus).unique().tolist() == [3]
     del reused
+
+
+@needs_gpu
+def test_pinned_memory_is_kept_for_a_transfer_that_outlasts_a_pageable_entry():
+    gpu, small = torch.ones(256 * MIB, dtype=torch.uint8, device="cuda"), torch.zeros(4)
+    for _ in range(2):  # The second time nothing is allocated, which would wait.
+        pinned = torch.empty_like(gpu, device="cpu", pin_memory=True)
+        address = pinned.data_ptr()
+        blit.foreach_copy_([pinned, small], [gpu, gpu[:4]], non_blocking=True)
+        del pinned
+        reused = torch.empty_like(gpu, device="cpu", pin_memory=True)
+        assert reused.data_ptr() != address or torch.cuda.current_stream().query()
+        del reused
+        torch.cuda.synchronize()
+
+
+def test_interleaved_views_are_one_batch(device):
+    x = torch.randn(2, 4, 600, device=device)
+    expected = x.clone()
+    expected[:, :2] = x[:, 2:]
+    dsts, srcs = x[:, :2].unbind(2), x[:, 2:].unbind(2)
+    assert len(blit.explain(blit.foreach_copy_, dsts, srcs).steps) == 1
+    blit.foreach_copy_(dsts, srcs)
+    assert_same(x, expected)

@@ -69,7 +69,7 @@ def test_keys_past_int64_and_keys_into_nothing():
 @pytest.mark.parametrize("place", ["cpu", "pinned"])
 def test_host_keys_are_read_at_once_and_cause_no_wait(count, place):
     dst = torch.zeros(count, device="cuda")
-    keys, values = put(torch.arange(count), place), put(torch.ones(count), place)
+    keys, values = put(torch.arange(count), place), torch.ones(count)
     blit.set_sparse_(dst, keys, values * 5)  # Loading a kernel and pinning memory may wait.
     torch.cuda.synchronize()
     delay = keep_busy()
@@ -91,3 +91,12 @@ def test_graph_capture():
     keys.fill_(2)
     graph.replay()
     assert dst.tolist() == [1, 1, 2] + [1] * 2997
+
+
+@needs_gpu
+def test_pinned_values_follow_a_queued_download():
+    gpu, pinned = torch.ones(2, device="cuda"), torch.zeros(2).pin_memory()
+    dst = blit.set_sparse_(torch.zeros_like(gpu), [0, 1], pinned)
+    keep_busy()
+    blit.copy_(pinned, gpu, non_blocking=True)
+    assert blit.set_sparse_(dst, [0, 1], pinned).tolist() == [1, 1]

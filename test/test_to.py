@@ -146,3 +146,47 @@ def test_which_results_are_pinned():
     pinned = blit.to(nest, "cpu", pin_memory=True)
     assert [t.is_pinned() for t in pinned] == [True, True]
     assert blit.to(pinned[0], pin_memory=True) is pinned[0]
+
+
+def test_a_container_that_hands_out_new_tensors():
+    class Detaching(UserDict):
+        def __getitem__(self, key):
+            return self.data[key].detach()
+
+    assert blit.to(Detaching(a=torch.ones(2)), torch.half)["a"].dtype == torch.half
+
+
+def test_out_may_hold_tensors_that_needed_nothing():
+    nest = [nn.Parameter(torch.ones(2)), torch.arange(2).expand(3, 2)]
+    out = blit.to(nest, "cpu")
+    assert blit.to(nest, "cpu", out=out) is out
+
+
+def test_ties_reach_from_a_module_into_the_nest_and_between_buffers():
+    model = tied_model()
+    model[3].register_buffer("shared", model[2].running_mean)
+    _, state = blit.to((model, model.state_dict()), torch.double)
+    assert state["0.weight"].data_ptr() == model[0].weight.data_ptr()
+    assert model[3].shared is model[2].running_mean
+
+
+def test_tied_gradients_when_pytorch_swaps_parameters():
+    model = tied_model()
+    model[:2](torch.tensor([1])).sum().backward()
+    expected = model[0].weight.grad.double()
+    torch.__future__.set_swap_module_params_on_conversion(True)
+    try:
+        blit.to(model, torch.double)
+    finally:
+        torch.__future__.set_swap_module_params_on_conversion(False)
+    assert torch.equal(model[1].weight.grad, expected)
+
+
+def test_a_lazy_module():
+    model = blit.to(nn.LazyLinear(2), torch.double)
+    assert model(torch.ones(1, 3, dtype=torch.double)).dtype == torch.double
+
+
+def test_inside_a_functional_transform():
+    gradient = torch.func.grad(lambda x: blit.to([x], torch.double)[0].sum())(torch.ones(2))
+    assert gradient.tolist() == [1, 1]

@@ -13,9 +13,21 @@ void sort_by_address(std::vector<Access>& accesses) {
                    [](const Access& a, const Access& b) { return a.span.begin < b.span.begin; });
 }
 
-// The cluster's spans modulo the pitch that its members have in common.
-std::vector<Access> folded(std::span<const Access> cluster,
-                           const std::function<Layout(int32_t)>& layout_of) {
+using Cluster = std::span<const Access>;
+using LayoutOf = std::function<Layout(int32_t)>;
+
+bool visit_meeting_spans(Cluster cluster, const SuspectVisitor& visit) {
+  for (auto a = cluster.begin(); a != cluster.end(); ++a) {
+    for (auto b = a + 1; b != cluster.end() && b->span.begin < a->span.end; ++b) {
+      if (!visit(a->owner, b->owner)) return false;
+    }
+  }
+  return true;
+}
+
+// Layouts that share a byte also do modulo the pitch that they have in common. There each has an
+// axis less, and the question is asked again.
+bool visit_folded(Cluster cluster, const LayoutOf& layout_of, const SuspectVisitor& visit) {
   int64_t pitch = 0;
   for (const Access& access : cluster) {
     const Layout layout = layout_of(access.owner);
@@ -23,22 +35,28 @@ std::vector<Access> folded(std::span<const Access> cluster,
     for (const Axis& axis : layout.axes) largest = std::max(largest, axis.stride);
     if (!layout.is_contiguous()) pitch = std::gcd(pitch, largest);
   }
-  if (pitch == 0) return {cluster.begin(), cluster.end()};
+  if (pitch == 0) return visit_meeting_spans(cluster, visit);
 
-  std::vector<Access> result;
-  for (const Access& access : cluster) {
-    const Layout layout = layout_of(access.owner);
-    int64_t reach = layout.element.width();
+  // Each member has two images: the second serves one that reaches round the pitch's end.
+  const auto image = [&](int32_t index) {
+    const Layout layout = layout_of(cluster[index / 2].owner);
+    Layout folded{layout.data % pitch + (index % 2 == 0 ? pitch : 0), layout.element, {}};
     for (const Axis& axis : layout.axes) {
-      if (axis.stride % pitch != 0) reach += (axis.size - 1) * axis.stride;
+      if (axis.stride % pitch != 0) folded.add_outer_axis(axis.size, axis.stride);
     }
-    const int64_t begin = layout.data % pitch;
-    const int64_t end = begin + std::min(reach, pitch);
-    result.push_back({{begin, end}, access.owner, access.written});
-    if (end > pitch) result.push_back({{0, end - pitch}, access.owner, access.written});
+    return folded.span().bytes() < pitch ? folded : Layout::contiguous(pitch, {}, pitch);
+  };
+  std::vector<Access> images;
+  for (int32_t index = 0; index < 2 * std::ssize(cluster); index += 2) {
+    const Span span = image(index).span();
+    images.push_back({span, index, true});
+    if (span.end > 2 * pitch) images.push_back({image(index + 1).span(), index + 1, true});
   }
-  sort_by_address(result);
-  return result;
+  return for_each_suspect_pair(std::move(images), image, [&](int32_t a, int32_t b) {
+    const Access& one = cluster[a / 2];
+    const Access& other = cluster[b / 2];
+    return &one == &other || !one.span.intersects(other.span) || visit(one.owner, other.owner);
+  });
 }
 
 }  // namespace
@@ -81,22 +99,16 @@ void SpanSet::add(Span span) {
   ends_.emplace(span.begin, span.end);
 }
 
-void for_each_suspect_pair(std::vector<Access> accesses,
-                           const std::function<Layout(int32_t)>& layout_of,
-                           const std::function<void(int32_t, int32_t)>& visit) {
+bool for_each_suspect_pair(std::vector<Access> accesses, const LayoutOf& layout_of,
+                           const SuspectVisitor& visit) {
   sort_by_address(accesses);
   for (auto first = accesses.begin(), last = first; first != accesses.end(); first = last) {
     Address end = first->span.end;
     for (++last; last != accesses.end() && last->span.begin < end; ++last)
       end = std::max(end, last->span.end);
-    if (last - first == 1) continue;
-    const std::vector<Access> cluster = folded({first, last}, layout_of);
-    for (auto a = cluster.begin(); a != cluster.end(); ++a) {
-      for (auto b = a + 1; b != cluster.end() && b->span.begin < a->span.end; ++b) {
-        if (a->owner != b->owner) visit(a->owner, b->owner);
-      }
-    }
+    if (last - first > 1 && !visit_folded({first, last}, layout_of, visit)) return false;
   }
+  return true;
 }
 
 }  // namespace blit

@@ -29,9 +29,11 @@ class SpanSet {
 };
 
 // Calls `visit` with the owners of every two accesses that may share a byte, and of few others:
-// thousands of columns of one matrix are told apart by their offset within a row.
-void for_each_suspect_pair(std::vector<Access> accesses,
+// thousands of columns of one matrix are told apart by their offset within a row. It stops, and
+// returns false, when `visit` does.
+using SuspectVisitor = std::function<bool(int32_t, int32_t)>;
+bool for_each_suspect_pair(std::vector<Access> accesses,
                            const std::function<Layout(int32_t)>& layout_of,
-                           const std::function<void(int32_t, int32_t)>& visit);
+                           const SuspectVisitor& visit);
 
 }  // namespace blit

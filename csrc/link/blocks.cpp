@@ -178,15 +178,12 @@ int device_for(Executor& executor, const Layer& layer) {
 
 void copy_blocks(Executor& executor, std::span<const Layer> layers, const BlockIndices& indices,
                  bool non_blocking) {
+  std::forward_list<Pair> caches;
   std::vector<Entry> footprints;
   for (const Layer& layer : layers) {
-    footprints.push_back({layer.dst.whole().span(),
-                          layer.src.whole().span(),
-                          layer.dst.site,
-                          layer.src.site,
-                          {},
-                          {},
-                          0});
+    const Pair& whole = caches.emplace_front(Pair{layer.dst.whole(), layer.src.whole(), 0});
+    footprints.push_back(
+        {whole.dst.span(), whole.src.span(), layer.dst.site, layer.src.site, {}, {}, 0, &whole});
   }
   BlockCopier copier(executor, indices);
   for_each_wave(executor, footprints, non_blocking, [&](Wave wave) {

@@ -1,5 +1,6 @@
 #include "csrc/link/list_router.h"
 
+#include "csrc/core/overlap.h"
 #include "csrc/link/dma.h"
 #include "csrc/link/list_cargo.h"
 #include "csrc/link/routes.h"
@@ -7,7 +8,10 @@
 namespace blit::link {
 
 ListRouter::Way ListRouter::way_of(const Entry& entry) const {
-  if (action_.action == Action::Copy && entry.dst.intersects(entry.src)) return Way::Alone;
+  if (action_.action == Action::Copy && entry.dst.intersects(entry.src)) {
+    const Pair pair = entry.pair();
+    if (overlap(pair.dst, pair.src) != Overlap::No) return Way::Alone;
+  }
   if (entry.dst_site.device == entry.src_site.device) return Way::Local;
   if (!entry.crosses_host_link()) return Way::Peer;
   const End host = entry.host_end();

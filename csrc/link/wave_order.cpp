@@ -2,20 +2,38 @@
 
 #include <set>
 
+#include "csrc/core/overlap.h"
 #include "csrc/core/waves.h"
 #include "csrc/link/transfer.h"
 
 namespace blit::link {
 namespace {
 
-std::vector<Wave> cut_into_waves(std::span<const Entry> entries) {
+// Whether no entry writes a byte that another uses. Interleaved views take the exact test, for as
+// long as that stays in proportion to the list.
+bool are_independent(std::span<const Entry> entries) {
+  constexpr int64_t kSuspectsPerEntry = 16;
   std::vector<Access> accesses;
   accesses.reserve(2 * entries.size());
-  for (const Entry& entry : entries) accesses.push_back({entry.dst, 0, true});
-  for (const Entry& entry : entries) {
-    if (entry.src.bytes() > 0) accesses.push_back({entry.src, 0, false});
+  for (int32_t i = 0; i < std::ssize(entries); ++i)
+    accesses.push_back({entries[i].dst, 2 * i, true});
+  for (int32_t i = 0; i < std::ssize(entries); ++i) {
+    if (entries[i].src.bytes() > 0) accesses.push_back({entries[i].src, 2 * i + 1, false});
   }
-  if (!may_conflict(accesses)) return {entries};
+  if (!may_conflict(accesses)) return true;
+
+  const auto layout = [&](int32_t side) {
+    return layout_of(entries[side / 2].pair(), side % 2 == 0 ? End::Dst : End::Src);
+  };
+  int64_t budget = kSuspectsPerEntry * std::ssize(entries);
+  return for_each_suspect_pair(std::move(accesses), layout, [&](int32_t a, int32_t b) {
+    const bool harmless = a / 2 == b / 2 || (a % 2 == 1 && b % 2 == 1);
+    return --budget > 0 && (harmless || overlap(layout(a), layout(b)) == Overlap::No);
+  });
+}
+
+std::vector<Wave> cut_into_waves(std::span<const Entry> entries) {
+  if (are_independent(entries)) return {entries};
 
   std::vector<Wave> waves;
   SpanSet written;

@@ -54,12 +54,16 @@ CudaRuntime::~CudaRuntime() {
   }
 }
 
-cudaStream_t CudaRuntime::begin_step(Queue queue) {
-  fail_if_told_to();
+cudaStream_t CudaRuntime::busy_stream(Queue queue) {
   if (std::find(busy_devices_.begin(), busy_devices_.end(), queue.device) == busy_devices_.end()) {
     busy_devices_.push_back(queue.device);
   }
   return stream_of(queue);
+}
+
+cudaStream_t CudaRuntime::begin_step(Queue queue) {
+  fail_if_told_to();
+  return busy_stream(queue);
 }
 
 void CudaRuntime::run(Queue queue, const Plan& plan, bool streaming) {
@@ -97,10 +101,11 @@ void CudaRuntime::record(Queue queue, int event_id) {
   C10_CUDA_CHECK(cudaEventRecord(event_of({queue.device, event_id}), stream_of(queue)));
 }
 
+// A stream that the host has seen finish is busy again once a lane rejoins it.
 void CudaRuntime::wait(Queue queue, link::Event event) {
   const CUDAGuard guard(physical(queue.on_host() ? event.device : queue.device));
   C10_CUDA_CHECK(queue.on_host() ? cudaEventSynchronize(event_of(event))
-                                 : cudaStreamWaitEvent(stream_of(queue), event_of(event)));
+                                 : cudaStreamWaitEvent(busy_stream(queue), event_of(event)));
 }
 
 void CudaRuntime::synchronize(Queue queue) {

@@ -32,6 +32,7 @@ class CudaRuntime final : public HostRuntime {
     void* context;
   };
 
+  CUstream_st* busy_stream(link::Queue queue);
   CUstream_st* begin_step(link::Queue queue);
 
   c10::SmallVector<int, 2> busy_devices_;  // Given work that the host has not seen finish.

@@ -2,7 +2,8 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
+import operator
+from collections.abc import Callable, Mapping, MutableMapping
 from typing import Any, NamedTuple
 
 import torch.utils._pytree as pytree
@@ -60,23 +61,24 @@ def open_node(obj: Any) -> Node | None:
     return None
 
 
-def leaves(obj: Any) -> Iterator[Any]:
+def flatten(obj: Any, leaves: list[Any]) -> Callable[[list[Any]], Any]:
+    """Appends to `leaves`. Returns what rebuilds `obj` from a list with their replacements.
+
+    Each node is opened once, since some hand out new objects every time.
+    """
     node = open_node(obj)
     if node is None:
-        yield obj
-    else:
-        for child in node.children.values():
-            yield from leaves(child)
+        leaves.append(obj)
+        return operator.itemgetter(len(leaves) - 1)
+    parts = {key: flatten(child, leaves) for key, child in node.children.items()}
 
+    def rebuild(replacements: list[Any]) -> Any:
+        children = {key: part(replacements) for key, part in parts.items()}
+        unchanged = all(children[key] is child for key, child in node.children.items())
+        # Some tuples, such as torch.Size, would not come back as their own type.
+        return obj if unchanged and isinstance(obj, tuple) else node.rebuild(children)
 
-def mapped(function: Callable[[Any], Any], obj: Any) -> Any:
-    node = open_node(obj)
-    if node is None:
-        return function(obj)
-    children = {key: mapped(function, child) for key, child in node.children.items()}
-    unchanged = all(children[key] is child for key, child in node.children.items())
-    # Some tuples, such as torch.Size, would not come back as their own type.
-    return obj if unchanged and isinstance(obj, tuple) else node.rebuild(children)
+    return rebuild
 
 
 Path = tuple[Any, ...]
@@ -104,7 +106,9 @@ def match_tensors(
         for key, child in node.children.items():
             same &= match_tensors(out_node.children[key], child, found, (*path, key))
         return same
-    if any(isinstance(leaf, Tensor) for nest in (obj, out) for leaf in leaves(nest)):
+    leaves: list[Any] = []
+    flatten((obj, out), leaves)
+    if any(isinstance(leaf, Tensor) for leaf in leaves):
         raise RuntimeError(f"blit.to: {path_text(path)} is not built like its counterpart in obj")
     return out is obj
 
@@ -115,7 +119,8 @@ def refreshed(out: Any, obj: Any) -> Any:
         return out
     node, out_node = open_node(obj), open_node(out)
     if not (node and out_node and node.children.keys() == out_node.children.keys()):
-        return mapped(lambda leaf: leaf, obj)
+        leaves: list[Any] = []
+        return flatten(obj, leaves)(leaves)
     children = {
         key: refreshed(child, node.children[key]) for key, child in out_node.children.items()
     }

@@ -7,9 +7,10 @@ from typing import Any, TypeVar, cast
 import torch
 from torch import Tensor
 from torch.nn import Module, Parameter
+from torch.nn.parameter import is_lazy
 
 from torch_blit._lists import foreach_copy_
-from torch_blit._nests import Path, leaves, mapped, match_tensors, path_text, refreshed
+from torch_blit._nests import Path, flatten, match_tensors, path_text, refreshed
 from torch_blit._operators import to_copy
 from torch_blit._wrappers import is_foreign_wrapper
 
@@ -17,9 +18,13 @@ T = TypeVar("T")
 _RANKS = {torch.channels_last: 4, torch.channels_last_3d: 5}
 
 
+def _has_storage(tensor: Tensor) -> bool:
+    """False for subclasses, sparse tensors, and those inside torch.vmap and its kin."""
+    return type(tensor) in (Tensor, Parameter) and torch._C._has_storage(tensor)
+
+
 def _has_address(tensor: Tensor) -> bool:
-    strided = type(tensor) in (Tensor, Parameter) and tensor.layout == torch.strided
-    return strided and not tensor.is_nested and tensor.data_ptr() != 0
+    return _has_storage(tensor) and not tensor.is_nested and tensor.data_ptr() != 0
 
 
 def view_key(tensor: Tensor) -> Hashable:
@@ -33,8 +38,7 @@ def view_key(tensor: Tensor) -> Hashable:
 def _is_plain(tensor: Tensor) -> bool:
     """Whether a result can be allocated first and written later."""
     return (
-        type(tensor) in (Tensor, Parameter)
-        and tensor.layout == torch.strided
+        _has_storage(tensor)
         and not (tensor.is_nested or tensor.is_quantized)
         and not (tensor.requires_grad and torch.is_grad_enabled())
     )
@@ -79,7 +83,10 @@ class _Request:
         )
 
     def move_alone(self, tensor: Tensor) -> Tensor:
-        dtype, memory_format = self.dtype_for(tensor), self.format_for(tensor)
+        dtype = self.dtype_for(tensor)
+        if is_lazy(tensor):
+            return tensor.to(self.device, dtype)
+        memory_format = self.format_for(tensor)
         if is_foreign_wrapper(tensor):
             # Subclasses often know only the options that they have met.
             options: dict[str, Any] = (
@@ -99,15 +106,14 @@ class _Request:
             pin_memory=self.pins(tensor),
         )
 
-    def move(self, tensors: list[Tensor]) -> dict[int, Tensor]:
-        """The result for each tensor's id."""
+    def move(self, tensors: list[Tensor], by_view: dict[Hashable, Tensor]) -> dict[int, Tensor]:
+        """The result for each tensor's id. `by_view` has the earlier results to tie to."""
         results: dict[int, Tensor] = {}
-        by_view: dict[Hashable, Tensor] = {}
         dsts, srcs = [], []
         for tensor in tensors:
             if id(tensor) in results:
                 continue
-            if not self.copy and self.is_met_by(tensor, tensor):
+            if not (self.copy or is_lazy(tensor)) and self.is_met_by(tensor, tensor):
                 result = tensor
             elif not _is_plain(tensor) or self.lone:
                 result = self.move_alone(tensor)
@@ -128,32 +134,36 @@ class _Request:
         return results
 
 
-def _state_of(module: Module) -> Iterator[Tensor]:
-    for part in module.modules():
-        for parameter in part._parameters.values():
-            if parameter is not None:
-                yield parameter
-                if parameter.grad is not None:
-                    yield parameter.grad
-        yield from (buffer for buffer in part._buffers.values() if buffer is not None)
+def _weights_of(module: Module) -> Iterator[Tensor]:
+    for parameter in module.parameters():
+        yield parameter
+        if parameter.grad is not None:
+            yield parameter.grad
 
 
 def _move_nest(obj: Any, request: _Request) -> Any:
-    found = list(leaves(obj))
-    modules = [leaf for leaf in found if isinstance(leaf, Module)]
-    state = [tensor for module in modules for tensor in _state_of(module)]
-    results = request.move([leaf for leaf in found if isinstance(leaf, Tensor)])
+    leaves: list[Any] = []
+    rebuild = flatten(obj, leaves)
+    modules = [leaf for leaf in leaves if isinstance(leaf, Module)]
+    weights = [tensor for module in modules for tensor in _weights_of(module)]
+    buffers = [tensor for module in modules for tensor in module.buffers()]
+    by_view: dict[Hashable, Tensor] = {}
+    results = request.move([leaf for leaf in leaves if isinstance(leaf, Tensor)], by_view)
     with torch.no_grad():
-        new_state = request.move(state)
+        new_state = request.move(weights + buffers, by_view)
+    changed_in_place = set(map(id, weights))
 
-    # Nothing changes until every tensor has moved. Some Modules' _apply offers more tensors.
+    # Nothing changes until every tensor has moved. A weight that comes up a second time is tied,
+    # and has changed already. Some Modules' _apply offers more tensors than these.
     def moved_state(tensor: Tensor) -> Tensor:
+        if id(tensor) in changed_in_place:
+            return new_state.pop(id(tensor), tensor)
         known = new_state.get(id(tensor))
-        return request.move([tensor])[id(tensor)] if known is None else known
+        return request.move([tensor], {})[id(tensor)] if known is None else known
 
     for module in modules:
         module._apply(moved_state)
-    return mapped(lambda leaf: results.get(id(leaf), leaf), obj)
+    return rebuild([results.get(id(leaf), leaf) for leaf in leaves])
 
 
 def _write_into(out: Any, obj: Any, request: _Request) -> Any:
@@ -167,6 +177,8 @@ def _write_into(out: Any, obj: Any, request: _Request) -> Any:
                 f"blit.to: {path_text(path)} is {tuple(dst.shape)} {dst.dtype} on {dst.device}, "
                 f"unlike the result for {tuple(src.shape)} {src.dtype} on {src.device}"
             )
+        if dst is src:
+            continue
         # Only tensors at one address can be tied, which spares the rest their view_key.
         neighbours = by_address.setdefault(dst.data_ptr() if _has_address(dst) else id(dst), [])
         tied = [source for other, source in neighbours if view_key(other) == view_key(dst)]

@@ -104,7 +104,10 @@ std::set<std::pair<int, int>> suspects_among(const std::vector<Layout>& layouts)
   std::set<std::pair<int, int>> suspects;
   for_each_suspect_pair(
       accesses, [&](int32_t owner) { return layouts[owner]; },
-      [&](int32_t a, int32_t b) { suspects.insert(std::minmax(a, b)); });
+      [&](int32_t a, int32_t b) {
+        suspects.insert(std::minmax(a, b));
+        return true;
+      });
   return suspects;
 }
 
@@ -116,6 +119,7 @@ TEST(Lists, EveryOverlappingPairIsASuspect) {
       layout.data = random.below(200);
       layout.add_outer_axis(1 + random.below(8), 1);
       layout.add_outer_axis(1 + random.below(4), random.pick({24, 24, 48, 36}));
+      layout.add_outer_axis(1 + random.below(3), random.pick({144, 144, 100}));
     }
     const std::set<std::pair<int, int>> suspects = suspects_among(layouts);
     for (int a = 0; a < 6; ++a) {
@@ -130,7 +134,7 @@ TEST(Lists, ColumnsOfOneMatrixAreNoSuspects) {
   constexpr int64_t kColumns = 5000;
   std::vector<Layout> columns;
   for (int64_t column = 0; column < kColumns; ++column)
-    columns.push_back({4 * column, {DType::Float}, {{9, 4 * kColumns}}});
+    columns.push_back({4 * column, {DType::Float}, {{2, 4 * kColumns}, {9, 16 * kColumns}}});
   EXPECT_TRUE(suspects_among(columns).empty());
 }
 

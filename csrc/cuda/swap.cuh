@@ -11,7 +11,7 @@ template <int Lanes, int Width>
 constexpr int kSwapWarpVectors = Lanes* Width == kVectorBytes ? 8 : 32;
 
 template <int Width, int Lanes>
-__global__ void __launch_bounds__(kMaxTileThreads, kTileBlocksPerSm)
+__global__ void __launch_bounds__(kMaxTileThreads, tile_blocks_per_sm(true))
     swap_tiles_kernel(const __grid_constant__ TileGeometry geometry) {
   char* shared = shared_memory();
   const auto [along_dst, along_src] = map_lines<Width, Width>(geometry, shared);

@@ -7,13 +7,19 @@ namespace blit::cuda {
 
 constexpr int64_t kMaxTileBytes = 32768;  // With its tables, within the 48 KiB that any GPU gives.
 
-// Three such blocks must fit an SM, which holds the kernels to 40 registers.
 constexpr int kMaxTileThreads = 512;
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
-constexpr int kTileBlocksPerSm = 2;  // Its SM has room for no more.
+
+// Blocks that must fit an SM, which holds a kernel to 32 or 40 registers. Narrow elements and
+// changes of width need the 40, and some GPUs have room for fewer threads.
+constexpr int tile_blocks_per_sm([[maybe_unused]] bool needs_40) {
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ < 800
+  return 2;
+#elif __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
+  return needs_40 ? 3 : 4;
 #else
-constexpr int kTileBlocksPerSm = 3;
+  return 3;
 #endif
+}
 
 // This block's part of an edge. lines[0] is the tile's first; the halo lies before it.
 struct TileEdge {

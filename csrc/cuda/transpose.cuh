@@ -16,7 +16,8 @@ struct TransposeShape {
 };
 
 template <class Action>
-__global__ void __launch_bounds__(kMaxTileThreads, kTileBlocksPerSm)
+__global__ void __launch_bounds__(kMaxTileThreads, tile_blocks_per_sm(Action::kSrc < 4 ||
+                                                                      Action::kDst != Action::kSrc))
     transpose_kernel(const __grid_constant__ TileGeometry geometry, Action action) {
   using Shape = TransposeShape<Action>;
   char* shared = shared_memory();

@@ -104,8 +104,7 @@ void Chain::issue(const Hop& hop, Queue queue, int64_t piece, int slot) const {
   const Station& tensor = to_slot ? hop.src : hop.dst;
   const Station& ring = to_slot ? hop.dst : hop.src;
   const Address address = ring.ring + offset;
-  // The ring is better off in the cache, from where the DMA reads it.
-  const bool streaming = !to_slot && bytes() >= executor_.limits().streaming_bytes;
+  const bool streaming = bytes() >= executor_.limits().streaming_bytes;
   cargo_.move({hop.mover, queue, tensor.end.value(), tensor.site,
                hop.mover == Mover::Dma ? address : as_seen_from(queue, ring.site, address),
                ring.site.device, to_slot, streaming},

@@ -17,11 +17,13 @@ ListRouter::Way ListRouter::way_of(const Entry& entry) const {
   const End host = entry.host_end();
   if (entry.site(host).memory != Memory::Pinned) return Way::Ring;
 
+  // One kernel keeps both directions of the link busy, with no pipeline to fill and drain.
+  if (action_.action == Action::Swap) return Way::Mapped;
   const Limits& limits = executor_.limits();
   if (entry.count * entry.element(host).width() < limits.min_list_dma_bytes) return Way::Mapped;
   const Ordered work = in_memory_order(entry.pair(), host);
   if (!work.repeats.empty()) return Way::Alone;
-  if (action_.action == Action::Copy && dma_pays(work.pair, limits)) return Way::Dma;
+  if (dma_pays(work.pair, limits)) return Way::Dma;
   return dma_pays(layout_of(work.pair, host), work.pair.count, limits) ? Way::PinnedPipeline
                                                                        : Way::Mapped;
 }
@@ -111,9 +113,7 @@ void ListRouter::run_batch(const Group& group, Queue queue, bool over_link) {
 void ListRouter::run_pinned_pipeline(const Group& group) {
   executor_.runtime().announce("pinned pipeline");
   const End host = group.entries.front()->host_end();
-  const ListCargo cargo(
-      executor_, group.entries, host,
-      mover() == Mover::Swap ? piece_bytes(group, host) : executor_.limits().pinned_piece_bytes);
+  const ListCargo cargo(executor_, group.entries, host, executor_.limits().pinned_piece_bytes);
   Chain chain(executor_, cargo);
   chain.add_link(mover(), {group.dst, End::Dst}, {group.src, End::Src});
   chain.run();

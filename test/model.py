@@ -61,6 +61,9 @@ def cast(values, dtype):
     if dtype == torch.float64:
         return real.double()
     single = real.float()
+    if dtype == torch.float8_e8m0fnu:  # PyTorch's versions differ just above 2^-127.
+        above_lowest = (single.abs() > 2.0**-127) & (single.abs() < 2.0**-126)
+        single = torch.where(above_lowest, 2.0**-126, single)
     return (single.clamp(-448, 448) if dtype == torch.float8_e4m3fn else single).to(dtype)
 
 

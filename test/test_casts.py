@@ -128,3 +128,12 @@ def test_dropping_an_imaginary_part_warns():
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
     assert "discards the imaginary part" in result.stderr
+
+
+def test_e8m0_rounds_subnormals_alike_in_every_pytorch_and_kernel(device):
+    values = torch.tensor([0.5, 1, 1.25, 1.5], dtype=torch.double) * 2.0**-127
+    result = blit.to_copy(values.to(device), dtype=torch.float8_e8m0fnu)
+    assert result.view(torch.uint8).tolist() == [0, 0, 1, 1]
+    for element, value in zip(result.unbind(), values.flip(0).to(device), strict=True):
+        blit.fill_(element, value)
+    assert result.view(torch.uint8).tolist() == [1, 1, 0, 0]

@@ -84,9 +84,11 @@ SCALARS = [0, -1, 127, 128, 255, 256, 300, -129, -256, 2**31, 2**63 - 1, True, -
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=name)
 def test_fill_refuses_the_scalars_that_pytorch_refuses(dtype):
+    # For complex32 the rule is PyTorch 2.11's, which checks against complex64. Later ones differ.
+    judge = torch.complex64 if dtype == torch.complex32 else dtype
     for value in [*SCALARS, 1e39, math.inf, math.nan, 1j, 2 + 0j]:
         try:
-            torch.empty(5, dtype=dtype).fill_(value)
+            torch.empty(5, dtype=judge).fill_(value)
         except RuntimeError:
             with pytest.raises(RuntimeError, match=r"blit.fill_: value .* does not fit in dst"):
                 blit.fill_(torch.empty(1, dtype=dtype), value)

@@ -7,7 +7,6 @@ virtual environment, which borrows the running Python's packages if PyTorch is a
 import argparse
 import re
 import shutil
-import site
 import subprocess
 import sys
 import venv
@@ -39,8 +38,9 @@ def create(folder: Path, *, borrow: bool) -> Path:
         venv.create(folder, with_pip=True, symlinks=True)
     (packages,) = folder.glob("lib/python*/site-packages")
     # Not system_site_packages: that skips the running Python if it is a virtual environment too.
-    lenders = [*site.getsitepackages(), site.getusersitepackages()] if borrow else []
-    lenders = [path for path in lenders if path in sys.path and Path(path) != packages]
+    # From sys.path, so that what the running Python has borrowed is lent on.
+    installed = [path for path in sys.path if path.endswith(("site-packages", "dist-packages"))]
+    lenders = [path for path in installed if borrow and Path(path) != packages]
     (packages / "borrowed.pth").write_text("\n".join(lenders))
     return packages
 

@@ -42,6 +42,9 @@ class Work:
     limit_scale: float = 1.0
     """The case's bytes over the limit's."""
     bytes: int = 0
+    peer_shares: dict[str, float] = field(default_factory=dict)
+    """How much of the case a peer's call does, if not all."""
+    needs_warm_up: bool = True
 
 
 @dataclass(frozen=True)

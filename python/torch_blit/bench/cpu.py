@@ -5,12 +5,16 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch import bfloat16 as bf16
 from torch import float32 as f32
 from torch import float64 as f64
+from torch import int16 as i16
+from torch import int32 as i32
+from torch import int64 as i64
 from torch import uint8 as u8
 
 import torch_blit as blit
@@ -26,6 +30,10 @@ Copy = tuple[Tensor, Tensor, Callable[[], bool]]
 
 SQUARES = {8: [8192, 16384], 4: [16384, 16384], 2: [16384, 32768], 1: [32768, 32768]}
 """Matrices of 1 GiB, by the width of an element."""
+
+NUMPY_DTYPES = {torch.bool, u8, i16, i32, i64, torch.float16, f32, f64}
+NUMPY_PARTS = 16
+"""NumPy has one thread and would take seconds a call, so it does the first of so many parts."""
 
 
 def _copy(dst: Tensor, shape: Sequence[int], dtype: torch.dtype, view: View) -> Copy:
@@ -66,6 +74,29 @@ def _limit_tensors() -> tuple[Tensor, Tensor]:
     return torch.zeros(GIB // 4), torch.ones(GIB // 4)
 
 
+def _numpy_call(function: Callable[..., Any], *tensors: Tensor) -> Call | None:
+    if importlib.util.find_spec("numpy") and all(t.dtype in NUMPY_DTYPES for t in tensors):
+        return partial(function, *(tensor.numpy() for tensor in tensors))
+    return None
+
+
+def _numpy_copy(dst: Any, src: Any) -> None:
+    dst[...] = src
+
+
+def _numpy_sequence(dst: Any) -> None:
+    dst[...] = importlib.import_module("numpy").arange(len(dst), dtype=dst.dtype)  # It has no out=.
+
+
+def _with_numpy(work: Work, function: Callable[..., Any], *tensors: Tensor) -> Work:
+    """NumPy goes in the destination's order, so the leading rows are how the whole would begin."""
+    rows = math.ceil(len(tensors[0]) / NUMPY_PARTS)
+    if call := _numpy_call(function, *(tensor[:rows] for tensor in tensors)):
+        work.peers["NumPy"] = call
+        work.peer_shares["NumPy"] = rows / len(tensors[0])
+    return work
+
+
 def _work(call: Call, check: Callable[[], bool], traffic: int, **peers: Call | None) -> Work:
     # The limit moves as many bytes as the case, so that the caches help both alike.
     dst, src = (tensor[: traffic // 8] for tensor in _limit_tensors())
@@ -77,18 +108,20 @@ def _work(call: Call, check: Callable[[], bool], traffic: int, **peers: Call | N
         peers={name: peer for name, peer in peers.items() if peer is not None},
         limit_scale=traffic / (2 * src.nbytes),
         bytes=traffic,
+        needs_warm_up=False,  # The check has touched every page, and no cache holds the tensors.
     )
 
 
 def large(make: Callable[[], Copy]) -> Work:
     dst, src, check = make()
-    return _work(
+    work = _work(
         lambda: blit.copy_(dst, src),
         check,
         dst.nbytes + src.nbytes,
         eager=lambda: dst.copy_(src),
         oneDNN=onednn.reorder(dst, src),
     )
+    return _with_numpy(work, _numpy_copy, dst, src)
 
 
 def pair(src: torch.dtype, dst: torch.dtype) -> Work:
@@ -97,8 +130,8 @@ def pair(src: torch.dtype, dst: torch.dtype) -> Work:
     to, of = zeros(shape, dst), random("src", shape, src)
 
     def check() -> bool:
-        words = blit.copy_(to, of).view(torch.int64)
-        return torch.equal(words, of[0].to(dst).view(torch.int64).expand_as(words))
+        words = blit.copy_(to, of).view(i64)
+        return torch.equal(words, of[0].to(dst).view(i64).expand_as(words))
 
     return _work(lambda: blit.copy_(to, of), check, to.nbytes + of.nbytes)
 
@@ -116,36 +149,41 @@ def swap(transposed: bool) -> Work:
             b, repeated("expected", shape, of_a)
         )
 
-    def eager() -> None:
-        saved.copy_(a)
-        a.copy_(b)
-        b.copy_(saved)
+    def three_copies(copy: Callable[[Any, Any], Any], a: Any, b: Any, saved: Any) -> None:
+        copy(saved, a)
+        copy(a, b)
+        copy(b, saved)
 
-    return _work(lambda: blit.swap_(a, b), check, 4 * a.nbytes, eager=eager)
+    eager = partial(three_copies, Tensor.copy_, a, b, saved)
+    work = _work(lambda: blit.swap_(a, b), check, 4 * a.nbytes, eager=eager)
+    return _with_numpy(work, partial(three_copies, _numpy_copy), a, b, saved)
 
 
-def _update(dst: Tensor, ours: Callable[[Tensor], Tensor], eager: View, passes: int = 1) -> Work:
+def _update(
+    dst: Tensor, ours: View, eager: View, numpy: Callable[[Any], Any], passes: int = 1
+) -> Work:
     def check() -> bool:
         expected = eager(empty("expected", dst.shape, dst.dtype).copy_(dst))
         return equal(ours(dst), expected)
 
-    return _work(partial(ours, dst), check, passes * dst.nbytes, eager=partial(eager, dst))
+    work = _work(partial(ours, dst), check, passes * dst.nbytes, eager=partial(eager, dst))
+    return _with_numpy(work, numpy, dst)
 
 
 def fill(dtype: torch.dtype, padding: int) -> Work:
     rows, columns = SQUARES[dtype.itemsize]
     dst = zeros([rows, columns + padding], dtype)[:, :columns]
-    return _update(dst, lambda t: blit.fill_(t, 7), lambda t: t.fill_(7))
+    return _update(dst, lambda t: blit.fill_(t, 7), lambda t: t.fill_(7), lambda a: a.fill(7))
 
 
 def add(dtype: torch.dtype) -> Work:
     dst = random("dst", [GIB // dtype.itemsize], dtype)
-    return _update(dst, lambda t: blit.add_(t, 3), lambda t: t.add_(3), passes=2)
+    return _update(dst, lambda t: blit.add_(t, 3), lambda t: t.add_(3), lambda a: a.__iadd__(3), passes=2)
 
 
 def sequence(dtype: torch.dtype) -> Work:
     dst = zeros([GIB // dtype.itemsize], dtype)
-    return _update(dst, blit.sequence_, lambda t: torch.arange(len(t), out=t))
+    return _update(dst, blit.sequence_, lambda t: torch.arange(len(t), out=t), _numpy_sequence)
 
 
 def _large_copies() -> Iterator[tuple[str, float | None, Callable[[], Copy]]]:
@@ -189,20 +227,14 @@ def large_cases() -> Iterator[Case]:
     yield Case("swap f32, one side transposed", 0.70, partial(swap, True))
     yield Case("fill f32", 1.0, partial(fill, f32, 0))
     yield Case("fill pitched tile u8", 1.0, partial(fill, u8, 256))
-    for dtype in (torch.int32, bf16):
+    for dtype in (i32, bf16):
         yield Case(f"add {short(dtype)}", 1.0, partial(add, dtype))
-    for dtype in (torch.int32, torch.int64):
+    for dtype in (i32, i64):
         yield Case(f"sequence {short(dtype)}", 1.0, partial(sequence, dtype))
     for src, dst in itertools.product(DTYPES, DTYPES):
         if (src, dst) not in [(f32, f32), *COMMON_CASTS]:
             name = f"pair {short(src)}>{short(dst)}"
             yield Case(name, 0.80, partial(pair, src, dst), group="every other pair")
-
-
-def _numpy_copy(dst: Tensor, src: Tensor) -> Call | None:
-    if importlib.util.find_spec("numpy") is None or not {dst.dtype, src.dtype} <= {u8, f32, f64}:
-        return None
-    return partial(dst.numpy().__setitem__, ..., src.numpy())
 
 
 def against_aten(make: Callable[[], Copy], one_thread: bool) -> Work:
@@ -219,7 +251,7 @@ def against_aten(make: Callable[[], Copy], one_thread: bool) -> Work:
         finally:
             torch.set_num_threads(threads)
 
-    numpy = _numpy_copy(dst, src)
+    numpy = _numpy_call(_numpy_copy, dst, src)
     return Work(
         lambda: ours(dst, src),
         check,

@@ -55,8 +55,9 @@ def measure(case: Case, rounds: int, with_compile: bool, with_peers: bool = True
     calls = {"blit": work.blit, **(work.peers if with_peers else {})}
     if with_compile and work.compile_peer is not None:
         calls["compile"] = work.compile_peer()
-    for call in (work.limit, *calls.values()):
-        call()
+    if work.needs_warm_up:
+        for call in (work.limit, *calls.values()):
+            call()
 
     ratios: dict[str, list[float]] = {name: [] for name in calls}
     seconds = []
@@ -66,7 +67,7 @@ def measure(case: Case, rounds: int, with_compile: bool, with_peers: bool = True
             # A peer that is far behind would take most of the run to no purpose.
             if name != "blit" and len(ratios[name]) >= 2 and max(ratios[name]) < 0.2:
                 continue
-            ratios[name].append(limit / work.timer(call))
+            ratios[name].append(limit * work.peer_shares.get(name, 1.0) / work.timer(call))
         seconds.append(limit / ratios["blit"][-1])
     medians = {name: statistics.median(values) for name, values in ratios.items()}
     return Result(

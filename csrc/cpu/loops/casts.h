@@ -3,6 +3,7 @@
 #pragma once
 
 #include "csrc/cpu/loops/narrow_floats.h"
+#include "csrc/cpu/loops/truncation.h"
 #include "csrc/cpu/loops/vector.h"
 
 namespace blit::cpu::BLIT_LEVEL {
@@ -20,21 +21,29 @@ BLIT_INLINE Bits<sizeof(To)> cast_element(Bits<sizeof(From)> bits) {
     return cast_element<To, uint8_t>(bits < 1 ? bits : 1);
   } else if constexpr (std::is_same_v<To, Boolean>) {
     return (std::is_floating_point_v<From> ? bits << 1 : bits) != 0;
-  } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
-                       std::numeric_limits<To>::digits <=
-                           std::min(std::numeric_limits<From>::digits, 31)) {
-    // Both limits are exact, so clamping does what saturate() does, in fewer instructions.
-    constexpr From kLowest = std::numeric_limits<To>::min();
-    constexpr From kHighest = std::numeric_limits<To>::max();
-    From value = reinterpret<From>(bits);
-    value = __builtin_isnan(value) ? 0 : value;
-    value = value > kLowest ? value : kLowest;
-    return static_cast<Result>(static_cast<int32_t>(value < kHighest ? value : kHighest));
   } else if constexpr (std::is_floating_point_v<To> && std::is_integral_v<From> &&
                        sizeof(From) < 4) {
     return bits_of(static_cast<To>(static_cast<int32_t>(reinterpret<From>(bits))));
   } else {
     return bits_of(cast<To>(reinterpret<From>(bits)));
+  }
+}
+
+// Between complex128 and its real parts. Compilers do not vectorise a loop over such pairs.
+template <bool ToComplex>
+BLIT_INLINE void move_real_parts(void* out, const char* in) {
+  constexpr int kLanes = kVectorBytes / sizeof(double);
+  constexpr int kNumbers = ToComplex ? kLanes / 2 : kLanes;  // In a vector of the result.
+#pragma GCC unroll 32
+  for (int i = 0; i < kBlock / kNumbers; ++i) {
+    Vector<double> parts{};
+#pragma GCC unroll 8
+    for (int k = 0; k < kNumbers; ++k) {
+      double part;
+      memcpy(&part, in + (i * kNumbers + k) * (ToComplex ? 8 : 16), sizeof(part));
+      parts[ToComplex ? 2 * k : k] = part;
+    }
+    memcpy(static_cast<char*>(out) + i * kVectorBytes, &parts, kVectorBytes);
   }
 }
 
@@ -49,13 +58,15 @@ BLIT_INLINE void cast_block(Bits<sizeof(To)>* out, const void* src) {
     for (int64_t i = 0; i < kBlock; i += kFloats) widen_halves(out + i, in + 2 * i);
   } else if constexpr (kToHalf && std::is_same_v<From, float>) {
 #pragma GCC unroll 8
-    for (int64_t i = 0; i < kBlock; i += kFloats) {
-      narrow_to_halves(out + i, in + 4 * i);
-    }
+    for (int64_t i = 0; i < kBlock; i += 2 * kFloats) narrow_to_halves(out + i, in + 4 * i);
   } else if constexpr (kFromHalf || kToHalf) {
     alignas(kLineBytes) uint32_t floats[kBlock];
     cast_block<float, From>(floats, src);
     cast_block<To, float>(out, floats);
+  } else if constexpr (kIsComplex<To> || kIsComplex<From>) {
+    move_real_parts<kIsComplex<To>>(out, in);
+  } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
+    truncate_block<To, From>(out, in);
   } else {
     for (int64_t i = 0; i < kBlock; ++i) {
       Bits<sizeof(From)> bits;

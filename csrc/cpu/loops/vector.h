@@ -55,6 +55,18 @@ BLIT_INLINE void store_lane(Address address, V vector) {
   }
 }
 
+BLIT_INLINE bool is_zero(Vector<> vector) {
+#if BLIT_VECTOR_BYTES == 32
+  const auto bits = reinterpret_cast<__m256i>(vector);
+  return _mm256_testz_si256(bits, bits) != 0;
+#else
+  const auto words = reinterpret_cast<Vector<uint64_t>>(vector);
+  uint64_t bits = 0;
+  for (int i = 0; i < kVectorBytes / 8; ++i) bits |= words[i];
+  return bits == 0;
+#endif
+}
+
 inline void fence() {
 #ifdef __x86_64__
   _mm_sfence();
@@ -65,7 +77,7 @@ inline void fence() {
 // the address of that array, which it then cannot keep in registers.
 template <int Bytes, bool Streaming = false>
 BLIT_INLINE void store_all(char* dst, const void* src) {
-#pragma GCC unroll 16
+#pragma GCC unroll 32
   for (int at = 0; at < Bytes; at += kVectorBytes) {
     Vector<> vector;
     memcpy(&vector, static_cast<const char*>(src) + at, kVectorBytes);
@@ -109,7 +121,7 @@ constexpr bool kConvertsHalves = true;
 constexpr bool kConvertsHalves = false;
 #endif
 
-// A vector of floats from float16, and back.
+// A vector of floats from float16.
 BLIT_INLINE void widen_halves([[maybe_unused]] void* dst, [[maybe_unused]] const void* src) {
 #if BLIT_VECTOR_BYTES == 64
   const __m256i halves = _mm256_loadu_si256(static_cast<const __m256i_u*>(src));
@@ -120,15 +132,19 @@ BLIT_INLINE void widen_halves([[maybe_unused]] void* dst, [[maybe_unused]] const
 #endif
 }
 
+// Two vectors of floats to one of float16. A load of two stores at once would wait for both.
 BLIT_INLINE void narrow_to_halves([[maybe_unused]] void* dst, [[maybe_unused]] const void* src) {
+  [[maybe_unused]] const auto* floats = static_cast<const float*>(src);
 #if BLIT_VECTOR_BYTES == 64
-  const __m512 floats = _mm512_loadu_ps(src);
-  _mm256_storeu_si256(static_cast<__m256i_u*>(dst),
-                      _mm512_maskz_cvtps_ph(0xFFFF, floats, _MM_FROUND_TO_NEAREST_INT));
+  const __m256i low =
+      _mm512_maskz_cvtps_ph(0xFFFF, _mm512_loadu_ps(floats), _MM_FROUND_TO_NEAREST_INT);
+  const __m256i high =
+      _mm512_maskz_cvtps_ph(0xFFFF, _mm512_loadu_ps(floats + 16), _MM_FROUND_TO_NEAREST_INT);
+  _mm512_storeu_si512(dst, _mm512_maskz_inserti64x4(0xFF, _mm512_castsi256_si512(low), high, 1));
 #elif BLIT_VECTOR_BYTES == 32
-  const __m256 floats = _mm256_loadu_ps(static_cast<const float*>(src));
-  _mm_storeu_si128(static_cast<__m128i_u*>(dst),
-                   _mm256_cvtps_ph(floats, _MM_FROUND_TO_NEAREST_INT));
+  const __m128i low = _mm256_cvtps_ph(_mm256_loadu_ps(floats), _MM_FROUND_TO_NEAREST_INT);
+  const __m128i high = _mm256_cvtps_ph(_mm256_loadu_ps(floats + 8), _MM_FROUND_TO_NEAREST_INT);
+  _mm256_storeu_si256(static_cast<__m256i_u*>(dst), _mm256_set_m128i(high, low));
 #endif
 }
 

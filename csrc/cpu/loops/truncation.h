@@ -1,0 +1,67 @@
+// Floats to integers. Few blocks hold a NaN or a huge value. The others need no tests of single
+// floats, and no 64-bit conversion, which only AVX-512 has for vectors.
+#pragma once
+
+#include "csrc/cpu/loops/vector.h"
+
+namespace blit::cpu::BLIT_LEVEL {
+
+template <class Float>
+BLIT_INLINE Float float_at(const char* block, int64_t index) {
+  Float value;
+  memcpy(&value, block + index * sizeof(Float), sizeof(Float));
+  return value;
+}
+
+// Whether every float is a number of a magnitude below 2^31, and without a sign unless `Signed`.
+// Its highest 32 bits say so.
+template <class Float, bool Signed>
+BLIT_INLINE bool fits_int32(const char* block) {
+  using Words = Vector<uint32_t>;
+  Words largest{};
+#pragma GCC unroll 16
+  for (size_t at = 0; at < kBlock * sizeof(Float); at += kVectorBytes) {
+    Words words;
+    memcpy(&words, block + at, kVectorBytes);
+    if constexpr (Signed) words &= 0x7FFFFFFF;
+    largest = words > largest ? words : largest;
+  }
+  constexpr uint64_t kLast = std::bit_cast<Bits<sizeof(Float)>>(Float{0x1p31}) - 1;
+  constexpr uint64_t kLimits = sizeof(Float) == 4 ? kLast << 32 | kLast : kLast;
+  const auto limits = reinterpret_cast<Words>(Vector<uint64_t>{} + kLimits);
+  return is_zero(reinterpret_cast<Vector<>>(largest > limits));
+}
+
+// Makes a block fit, with no change to what it gives as integers of 8 or 16 bits.
+template <class Float>
+[[gnu::noinline]] void clamp_block(Float* __restrict out, const char* block) {
+  constexpr Float kLimit = 0x1p30;
+  for (int64_t i = 0; i < kBlock; ++i) {
+    auto value = float_at<Float>(block, i);
+    value = __builtin_isnan(value) ? 0 : value;
+    value = value > -kLimit ? value : -kLimit;
+    out[i] = value < kLimit ? value : kLimit;
+  }
+}
+
+template <class Integer, class Float>
+BLIT_INLINE void truncate_block(Bits<sizeof(Integer)>* out, const char* block) {
+  using Limits = std::numeric_limits<Integer>;
+  if constexpr (sizeof(Integer) < 4) {
+    alignas(kLineBytes) Float clamped[kBlock];
+    if (!fits_int32<Float, true>(block)) {
+      clamp_block(clamped, block);
+      block = reinterpret_cast<const char*>(clamped);
+    }
+    for (int64_t i = 0; i < kBlock; ++i) {
+      const auto whole = static_cast<int32_t>(float_at<Float>(block, i));
+      out[i] = std::min<int32_t>(std::max<int32_t>(whole, Limits::min()), Limits::max());
+    }
+  } else if (fits_int32<Float, Limits::is_signed>(block)) {
+    for (int64_t i = 0; i < kBlock; ++i) out[i] = static_cast<int32_t>(float_at<Float>(block, i));
+  } else {
+    for (int64_t i = 0; i < kBlock; ++i) out[i] = saturate<Integer>(float_at<Float>(block, i));
+  }
+}
+
+}  // namespace blit::cpu::BLIT_LEVEL

@@ -65,6 +65,7 @@ Actor::Actor(const Plan& plan, const Loops& loops)
       computed_(computed_element(plan)),
       write_(loops, plan.dst_element, computed_) {
   if (plan.count >= kMinTableCount) write_.tabulate();
+  if (plan.action == Action::Cast) cast_each_ = find_scalar_cast(plan.dst_element, computed_);
   if (plan.action == Action::Fill || plan.action == Action::Add) {
     pattern_ = repeat(plan.value.bits, computed_.width());
   }
@@ -86,6 +87,25 @@ void Actor::on_row(Address dst, Address src, const JointAxis& row, const Hints& 
     case Action::Fill: return loops_.fill(dst, row.size, dst_width_, pattern_, hints);
     case Action::Add: return add_row(dst, row.size, hints.ahead);
     case Action::Sequence: return sequence_row(dst, src, row.src_stride, row.size, hints);
+  }
+}
+
+void Actor::on_uniform_rows(Address dst, Address src, const JointAxis& along,
+                            int64_t length) const {
+  const SpreadLoop spread = loops_.spread[dst_width_];
+  const int64_t bytes = length * dst_width_;
+  if (plan_.action == Action::Fill) {
+    return spread(dst, address_of(&pattern_), {along.size, bytes, along.dst_stride, 0});
+  }
+  if (keeps_bits())
+    return spread(dst, src, {along.size, bytes, along.dst_stride, along.src_stride});
+  Piece values;
+  for (int64_t done = 0; done < along.size; done += kMaxCell) {
+    const int64_t now = std::min(kMaxCell, along.size - done);
+    transfer_cells(values.address(), src + done * along.src_stride,
+                   {now, dst_width_, along.src_stride}, 1, false);
+    spread(dst + done * along.dst_stride, values.address(),
+           {now, bytes, along.dst_stride, dst_width_});
   }
 }
 
@@ -145,11 +165,14 @@ void Actor::on_cells(Address dst, Address src, const JointAxis& along, int64_t l
   if (plan_.action == Action::Copy && !stream) {
     return loops_.copy_cells(dst, src, {along.size, bytes, along.dst_stride, along.src_stride});
   }
-  if (plan_.action == Action::Fill) {
+  if (cast_each_ != nullptr && length == 1 && !stream) return cast_each_(dst, src, along);
+  const bool same_cast = plan_.action == Action::Cast && along.src_stride == 0 && !stream;
+  if (plan_.action == Action::Fill || same_cast) {
     Piece cell;
-    loops_.fill(cell.address(), length, dst_width_, pattern_, {});
+    on_row(cell.address(), src, {length, dst_width_, src_width_}, {});
     return loops_.copy_cells(dst, cell.address(), {along.size, bytes, along.dst_stride, 0});
   }
+  if (casts_directly(length) && !stream) return write_.convert_rows(dst, src, along, length);
   if (plan_.action == Action::Add && length == 1 && keeps_bits() && !is_complex(computed_.dtype)) {
     return add_each(computed_.dtype, dst, along, pattern_);
   }

@@ -3,6 +3,7 @@
 
 #include "csrc/core/plan.h"
 #include "csrc/cpu/converter.h"
+#include "csrc/cpu/scalar_casts.h"
 
 namespace blit::cpu {
 
@@ -15,6 +16,11 @@ class Actor {
   // Whether a row only moves or adds bits as they lie, at no cost for ragged ends.
   bool keeps_bits() const { return write_.keeps_bits(); }
 
+  // Whether on_cells() casts cells of this length where they lie, without gathering them.
+  bool casts_directly(int64_t length) const {
+    return plan_.action == Action::Cast && length >= kBlock && write_.is_one_step();
+  }
+
   // Whether on_row() takes this axis.
   bool is_row(const JointAxis& axis) const;
 
@@ -24,6 +30,9 @@ class Actor {
   // sequence's cells are single elements.
   void on_cells(Address dst, Address src, const JointAxis& along, int64_t length,
                 bool stream) const;
+
+  // At each step of `along` lies a row of `length` equal elements.
+  void on_uniform_rows(Address dst, Address src, const JointAxis& along, int64_t length) const;
 
  private:
   void broadcast_row(Address dst, Address src, int64_t count, const Hints& hints) const;
@@ -44,6 +53,7 @@ class Actor {
   int64_t src_width_;
   Element computed_;  // What is written from: the source, or the type of the arithmetic.
   Converter write_;
+  ScalarCast cast_each_ = nullptr;
   Bits128 pattern_{0, 0};  // The value of a Fill or an Add, repeated.
 };
 

@@ -8,7 +8,9 @@ namespace blit::cpu {
 namespace {
 
 // Few enough that the reads of the first step and the writes of the last are in flight together.
-constexpr int64_t kBlocksAtOnce = 4;
+constexpr int64_t kBlocksFromMemory = 4;
+// In the cache only the calls count, as long as the buffers stay in its first level.
+constexpr int64_t kBlocksFromCache = 8;
 
 DType part_of(DType complex) {
   if (complex == DType::ComplexHalf) return DType::Half;
@@ -102,6 +104,19 @@ void Converter::convert(Address dst, Address src, int64_t count, const Hints& wi
   convert_blocks(dst + done * to_width_, src + done * from_width_, 1, hints);
 }
 
+void Converter::convert_rows(Address dst, Address src, const JointAxis& along,
+                             int64_t length) const {
+  const auto [loop, parts] = steps_[0];
+  const auto [rows, dst_stride, src_stride] = along;
+  const int64_t last = length - kBlock;
+  const Hints hints;
+  for (int64_t i = 0; i < rows; ++i, dst += dst_stride, src += src_stride) {
+    loop(pointer_at(dst), pointer_at(src), length / kBlock * parts, hints);
+    if (length % kBlock == 0) continue;
+    loop(pointer_at(dst + last * to_width_), pointer_at(src + last * from_width_), parts, hints);
+  }
+}
+
 // Less than a block is padded to one, so that an edge takes the same code as the rest.
 void Converter::convert_few(Address dst, Address src, int64_t count, const Hints& hints) const {
   Buffer<kBlock * kMaxWidth> in;
@@ -114,12 +129,13 @@ void Converter::convert_few(Address dst, Address src, int64_t count, const Hints
 
 void Converter::convert_blocks(Address dst, Address src, int64_t blocks, const Hints& hints) const {
   if (tabulated_) return loops_.look_up(pointer_at(dst), pointer_at(src), blocks, table_, hints);
-  if (steps_.size() == 1 && !flips_.active()) {
+  if (is_one_step()) {
     return steps_[0].loop(pointer_at(dst), pointer_at(src), blocks * steps_[0].parts, hints);
   }
-  Buffer<kBlocksAtOnce * kBlock * kMaxWidth> buffers[2];
-  for (int64_t done = 0; done < blocks; done += kBlocksAtOnce) {
-    const int64_t now = std::min(kBlocksAtOnce, blocks - done);
+  Buffer<kBlocksFromCache * kBlock * kMaxWidth> buffers[2];
+  const int64_t most = hints.stream || hints.ahead != 0 ? kBlocksFromMemory : kBlocksFromCache;
+  for (int64_t done = 0; done < blocks; done += most) {
+    const int64_t now = std::min(most, blocks - done);
     int stages_left = int{flips_.before.active()} + steps_.size() + int{flips_.after.active()};
     Address from = 0;
     Address to = src + done * kBlock * from_width_;

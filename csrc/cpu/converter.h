@@ -2,6 +2,7 @@
 #pragma once
 
 #include "csrc/core/inline_vector.h"
+#include "csrc/core/plan.h"
 #include "csrc/core/sign_flip.h"
 #include "csrc/cpu/loops.h"
 
@@ -15,11 +16,15 @@ class Converter {
   void tabulate();
 
   bool keeps_bits() const { return steps_.empty() && !flips_.active(); }
+  bool is_one_step() const { return steps_.size() == 1 && !flips_.active(); }
 
   void operator()(Address dst, Address src, int64_t count, const Hints& hints = {}) const {
     if (keeps_bits()) return loops_.copy(dst, src, count * to_width_, hints);
     convert(dst, src, count, hints);
   }
+
+  // A row of `length` elements at each step of `along`. Needs one step, and a block or more.
+  void convert_rows(Address dst, Address src, const JointAxis& along, int64_t length) const;
 
  private:
   struct Step {

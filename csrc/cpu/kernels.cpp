@@ -9,6 +9,8 @@ namespace {
 
 constexpr int kNoTurn = -1;
 constexpr int64_t kMinSequenceRow = 32;
+constexpr int64_t kMinUniformRowBytes = 8;
+constexpr int64_t kMaxUniformRowBytes = 4096;
 
 int64_t bytes_touched(const Plan& plan) {
   const bool two_sided = plan.reads_source() && plan.action != Action::Add;
@@ -29,12 +31,36 @@ int find_turn(const Work& work, const Grid& grid) {
   return kNoTurn;
 }
 
+// Whether the rows each hold one value, and are too short to repay a call of their own.
+bool has_short_uniform_rows(const Work& work, const JointAxes& axes) {
+  const JointAxis row = axes[0];
+  if (axes.size() == 1 || row.dst_stride != work.dst_width) return false;
+  const int64_t bytes = row.size * work.dst_width;
+  if (bytes < kMinUniformRowBytes || bytes > kMaxUniformRowBytes) return false;
+  switch (work.plan.action) {
+    case Action::Fill: return !work.prefetch && is_long_row(work, row.size);
+    case Action::Copy: return row.src_stride == 0 && !(work.stream && work.actor.is_row(row));
+    case Action::Cast: return row.src_stride == 0;
+    default: return false;
+  }
+}
+
+// Whether rows that could take a call each are quicker as cells. In the cache, the call would take
+// as long as the copy. A row that is broadcast is cast only once, and then copied.
+bool cells_pay(const Work& work, const Grid& grid) {
+  if (grid.length > Actor::kMaxCell) return false;
+  if (work.plan.action != Action::Cast) return work.plan.action == Action::Copy && !work.prefetch;
+  if (grid.axes[0].src_stride == 0) return !work.stream;
+  return !work.prefetch && work.actor.casts_directly(grid.length);
+}
+
 // A Plan's own walk is the GPU's, so this starts again from its axes.
 void choose_and_walk(const Work& work) {
   Grid grid{1, work.plan.axes};
   if (work.plan.walk == Walk::Transpose || work.plan.walk == Walk::Packed) {
     sort_and_merge(grid.axes, &JointAxis::dst_stride);
   }
+  if (has_short_uniform_rows(work, grid.axes)) return walk_uniform_rows(work, grid.axes);
   const JointAxis inner = grid.axes[0];
   if (work.actor.is_row(inner)) {
     if (grid.axes.size() == 1) return walk_rows(work, grid.axes);
@@ -50,14 +76,14 @@ void choose_and_walk(const Work& work) {
     const bool tiles_pay = turn != kNoTurn && work.prefetch &&
                            grid.length * work.widest() <= work.tuning.max_tile_cell_bytes;
     if (tiles_pay && walk_tiles(work, grid, turn)) return;
-    // In the cache, a call for each row would take as long as its copy.
-    const bool cells_pay =
-        work.plan.action == Action::Copy && !work.prefetch && grid.length <= Actor::kMaxCell;
-    if (cells_pay) return walk_cells(work, grid);
+    if (cells_pay(work, grid)) return walk_cells(work, grid);
     grid.axes.insert(0, inner);
     return walk_rows(work, grid.axes);
   }
-  if (turn != kNoTurn && (walk_channels(work, grid, turn) || walk_tiles(work, grid, turn))) return;
+  if (turn != kNoTurn && (walk_channels(work, grid, turn) || walk_matrices(work, grid, turn) ||
+                          walk_tiles(work, grid, turn))) {
+    return;
+  }
   walk_cells(work, grid);
 }
 

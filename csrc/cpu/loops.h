@@ -44,6 +44,8 @@ using TurnLoop = void (*)(Address dst, int64_t pitch, const Rows& src, int64_t c
 // Between interleaved channels and planes that are `pitch` apart. Needs a block of pixels or more.
 using ChannelLoop = void (*)(char* dst, const char* src, int64_t pitch, int64_t pixels,
                              int64_t ahead);
+// Fills each cell with the one element that it has in the source.
+using SpreadLoop = void (*)(Address dst, Address src, const Cells& cells);
 using AddLoop = void (*)(Address dst, int64_t bytes, Bits128 pattern, int64_t ahead);
 // Terms of a sequence, for the positions `first + i * stride`.
 using SequenceLoop = void (*)(Address dst, int64_t blocks, uint64_t start, uint64_t step,
@@ -61,6 +63,7 @@ struct Loops {
                   const Hints& hints);
   CastLoop cast[kDTypeCount][kDTypeCount];             // By destination, then source.
   TurnLoop turn[kMaxWidth + 1];                        // By width.
+  SpreadLoop spread[kMaxWidth + 1];                    // By width.
   ChannelLoop split[kMaxWidth + 1][kMaxChannels + 1];  // By width, then channels.
   ChannelLoop merge[kMaxWidth + 1][kMaxChannels + 1];
   AddLoop add[kDTypeCount];

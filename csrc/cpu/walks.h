@@ -52,14 +52,17 @@ struct Grid {
 
 // The first axis is a row.
 void walk_rows(const Work& work, const JointAxes& axes);
+// The first axis is a row of one value: a Fill's, or one that is broadcast. Nothing is streamed.
+void walk_uniform_rows(const Work& work, JointAxes axes);
 // Any cells of Actor::kMaxCell elements or fewer.
 void walk_cells(const Work& work, const Grid& grid);
 void walk_reshape(const Work& work);
 
-// These two transpose. Cells are adjacent along the first axis in the destination, and along the
+// These three transpose. Cells are adjacent along the first axis in the destination, and along the
 // axis `turn` in the source. They return false, with nothing done, if the shape does not suit them.
 bool walk_tiles(const Work& work, const Grid& grid, int turn);
 bool walk_channels(const Work& work, const Grid& grid, int turn);
+bool walk_matrices(const Work& work, const Grid& grid, int turn);
 
 // Whether a run is long enough to take a call of Actor::on_row() for itself.
 bool is_long_row(const Work& work, int64_t length);

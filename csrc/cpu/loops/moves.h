@@ -132,6 +132,33 @@ BLIT_INLINE void fill_few(Address dst, int64_t bytes, Vector<> pattern) {
   fill_words<1>(dst, bytes, pattern);
 }
 
+template <int Width>
+BLIT_INLINE Vector<> repeat_element(Address element) {
+  if constexpr (Width == kMaxWidth) {
+    return repeated(load<Bits128>(element));
+  } else {
+    return reinterpret_cast<Vector<>>(Vector<Bits<Width>>{} + load<Bits<Width>>(element));
+  }
+}
+
+template <int Width>
+void spread(Address dst, Address src, const Cells& cells) {
+  const auto [count, bytes, dst_stride, src_stride] = cells;
+  const int64_t last = bytes - kVectorBytes;
+  if (last < 0) {
+    for (int64_t i = 0; i < count; ++i, dst += dst_stride, src += src_stride) {
+      fill_few(dst, bytes, repeat_element<Width>(src));
+    }
+    return;
+  }
+  for (int64_t i = 0; i < count; ++i, dst += dst_stride, src += src_stride) {
+    const Vector<> vector = repeat_element<Width>(src);
+#pragma GCC unroll 2
+    for (int64_t at = 0; at < last; at += kVectorBytes) store(dst + at, vector);
+    store(dst + last, vector);
+  }
+}
+
 inline void fill(Address dst, int64_t count, int64_t width, Bits128 pattern, const Hints& hints) {
   // No element of a misaligned destination starts a cache line.
   const bool streaming = hints.stream && (dst & (width - 1)) == 0;

@@ -38,12 +38,12 @@ constexpr void list_casts(Loops& loops) {
   // Float32 would round these twice.
   casts_both_ways<double, int32_t, uint32_t, int64_t, uint64_t, Complex<double>>(loops);
   casts_to<Boolean, uint8_t, uint16_t, uint32_t, uint64_t, double>(loops);
-  casts_to<uint8_t, Boolean, uint32_t, uint64_t, double>(loops);
+  casts_to<uint8_t, Boolean, uint16_t, uint32_t, uint64_t, double>(loops);
   casts_to<int8_t, double>(loops);
-  casts_to<uint16_t, uint32_t, double>(loops);
+  casts_to<uint16_t, Boolean, uint8_t, int8_t, uint32_t, double>(loops);
   casts_to<int16_t, double>(loops);
   casts_to<uint32_t, Boolean, uint8_t, int8_t, int16_t, uint16_t, uint64_t>(loops);
-  casts_to<uint64_t, Boolean, uint8_t, int32_t, uint32_t>(loops);
+  casts_to<uint64_t, Boolean, uint8_t, int16_t, int32_t, uint32_t>(loops);
   // Common enough to deserve a single step.
   casts_both_ways<c10::BFloat16, c10::Half, c10::Float8_e4m3fn>(loops);
   casts_to<c10::BFloat16, uint8_t>(loops);
@@ -52,6 +52,7 @@ constexpr void list_casts(Loops& loops) {
 template <int Width, int... Channels>
 constexpr void list_width(Loops& loops) {
   loops.turn[Width] = turn<Width>;
+  loops.spread[Width] = spread<Width>;
   ((loops.split[Width][Channels] = split<Width, Channels>), ...);
   ((loops.merge[Width][Channels] = merge<Width, Channels>), ...);
   loops.add[Index<Bits<Width>>::value] = add<Bits<Width>>;
@@ -71,6 +72,7 @@ constexpr Loops table() {
   list_width<2, 2, 3, 4>(loops);
   list_width<4, 2, 3, 4>(loops);
   list_width<8>(loops);
+  loops.spread[kMaxWidth] = spread<kMaxWidth>;
   loops.add[index_of(DType::Float)] = add<float>;
   loops.add[index_of(DType::Double)] = add<double>;
   loops.sequence[index_of(DType::Double)] = float_sequence;

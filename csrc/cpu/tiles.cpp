@@ -13,6 +13,13 @@ constexpr int64_t kWriteBytes = 2048;  // A longer write would hold up the prefe
 // Rows that are a large power of two apart would share a few sets of the cache.
 int64_t padded(int64_t bytes) { return bytes % 512 == 0 ? bytes + kLineBytes : bytes; }
 
+// Brings a page into the TLB. Streamed runs each lie on a page of their own, and would wait for one
+// walk of the page table after another. The last line is seldom one that is about to be written.
+BLIT_INLINE void prefetch_page(Address address) {
+  constexpr int64_t kPageBytes = 4096;
+  prefetch(address | (kPageBytes - 1));
+}
+
 // Fetches the next tile in the order of its memory, a little for each step of work on this one.
 // The processor cannot foresee so many short runs.
 class Prefetcher {
@@ -124,7 +131,7 @@ class TileMover {
   // Empties the buffer into rows of `length` cells. Short ones that adjoin are written as one.
   template <class Writer>
   void write(Rows rows, Address buffer, int64_t length, int passes, const Writer& writer) {
-    constexpr int64_t kEdgesAhead = 8;
+    constexpr int64_t kRunsAhead = 8;
     const int64_t pitch = padded(length * src_cell_);
     const int64_t most = pitch == length * src_cell_ ? kWriteBytes / pitch : 1;
     const int64_t bytes = length * dst_cell_;
@@ -135,8 +142,11 @@ class TileMover {
         ++now;
       }
       fetch(now * length, passes);
-      const int64_t later = std::min(row + now * kEdgesAhead, rows.count - 1);
-      work_.prefetch_edges(rows.base + rows.offsets[later], now * bytes);
+      const Address later =
+          rows.base + rows.offsets[std::min(row + now * kRunsAhead, rows.count - 1)];
+      work_.prefetch_edges(later, now * bytes);
+      if (work_.stream && now * bytes <= work_.tuning.max_page_prefetch_run_bytes)
+        prefetch_page(later);
       writer(rows.base + rows.offsets[row], buffer + row * pitch, now * length);
       row += now;
     }

@@ -40,6 +40,7 @@ int64_t exchange_tuning(const std::string& name, int64_t value) {
       {"max_tile_cell_bytes", &Tuning::max_tile_cell_bytes},
       {"min_tile_run", &Tuning::min_tile_run},
       {"min_tile_count", &Tuning::min_tile_count},
+      {"max_page_prefetch_run_bytes", &Tuning::max_page_prefetch_run_bytes},
   };
   if (value < 1 || value > kLargest) {
     throw std::runtime_error("blit: " + name + " must be 1 to 2^40, not " + std::to_string(value));

@@ -28,6 +28,8 @@ struct Tuning {
   int64_t max_tile_cell_bytes = 2048;  // Longer runs go row by row, in the destination's order.
   int64_t min_tile_count = 256;        // Elements of the matrix, and of a run in its destination.
   int64_t min_tile_run = 16;
+  // Streamed runs up to this long have their pages looked up ahead, at the price of a line each.
+  int64_t max_page_prefetch_run_bytes = 1024;
 };
 
 Tuning& tuning();

@@ -56,14 +56,15 @@ BLIT_INLINE void store_lane(Address address, V vector) {
 }
 
 BLIT_INLINE bool is_zero(Vector<> vector) {
-#if BLIT_VECTOR_BYTES == 32
+#if BLIT_VECTOR_BYTES == 64
+  const auto bits = reinterpret_cast<__m512i>(vector);
+  return _mm512_test_epi64_mask(bits, bits) == 0;
+#elif BLIT_VECTOR_BYTES == 32
   const auto bits = reinterpret_cast<__m256i>(vector);
   return _mm256_testz_si256(bits, bits) != 0;
 #else
   const auto words = reinterpret_cast<Vector<uint64_t>>(vector);
-  uint64_t bits = 0;
-  for (int i = 0; i < kVectorBytes / 8; ++i) bits |= words[i];
-  return bits == 0;
+  return (words[0] | words[1]) == 0;
 #endif
 }
 

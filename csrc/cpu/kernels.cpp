@@ -38,7 +38,7 @@ bool has_short_uniform_rows(const Work& work, const JointAxes& axes) {
   const int64_t bytes = row.size * work.dst_width;
   if (bytes < kMinUniformRowBytes || bytes > kMaxUniformRowBytes) return false;
   switch (work.plan.action) {
-    case Action::Fill: return !work.prefetch && is_long_row(work, row.size);
+    case Action::Fill: return !work.stream && is_long_row(work, row.size);
     case Action::Copy: return row.src_stride == 0 && !(work.stream && work.actor.is_row(row));
     case Action::Cast: return row.src_stride == 0;
     default: return false;

@@ -94,6 +94,16 @@ def check_every_target(force, values):
             assert_same(blit.to_copy(values, dtype=target), expected, any_nan=source != target)
 
 
+@pytest.mark.parametrize("source", [torch.float32, torch.float64], ids=name)
+def test_one_outlier_anywhere_among_ordinary_floats_saturates(force, source):
+    """A block of 64 takes a shorter way to an integer if all of it fits int32."""
+    edges = torch.tensor([2.0**31, -(2.0**31), 2.0**32, -1, -0.0, math.inf, math.nan], dtype=source)
+    outliers = torch.cat([edges, edges.nextafter(edges / 2), edges.nextafter(edges * 2)])
+    blocks = torch.linspace(0.5, 70000.5, 64, dtype=source).repeat(len(outliers), 64, 1)
+    blocks.diagonal(dim1=1, dim2=2).copy_(outliers[:, None])
+    check_every_target(force, blocks.view(-1))
+
+
 @pytest.mark.skipif(not os.environ.get("TORCH_BLIT_SLOW_TESTS"), reason="takes minutes")
 @pytest.mark.parametrize("quarter", range(-2, 2))
 @pytest.mark.parametrize("target", [*reversed(INTEGERS), *FLOATS, torch.bool], ids=name)
@@ -141,7 +151,8 @@ def test_runs_that_start_and_end_anywhere_in_a_line(rng):
 def test_transpositions(rng, dtype):
     channels = [(2, pixels, count) for count in (2, 3, 4, 5) for pixels in (64, 1087)]
     squares = [(1, 16, 16), (1, 64, 128), (2, 67, 83), (1, 530, 19)]
-    for shape in channels + squares:
+    batches = [(37, 8, 8), (9, 12, 7), (3, 5, 64)]
+    for shape in channels + squares + batches:
         a, b = (dense(dtype, shape, order, rng.choice([0, 3])) for order in ([0, 1, 2], [0, 2, 1]))
         layouts.check_swap(ON_CPU, a, b)
         for dst, src in ((a, b), (b, a)):
@@ -157,6 +168,30 @@ def test_permutations_that_keep_the_innermost_axis(rng, run):
     layouts.check_swap(ON_CPU, a, b)
     for dtype in (torch.float32, rng.choice(DTYPES)):
         layouts.check_copy(ON_CPU, dense_as(a, dtype), b)
+
+
+@every_way
+@pytest.mark.parametrize("dtype", ONE_OF_EACH_WIDTH, ids=name)
+def test_short_rows_that_are_pitched_broadcast_or_filled(rng, dtype):
+    for length in (2, 9, 33, 64, 100, 256):
+        rows = rng.choice([3, 260 if length == 9 else 7])
+        start = Buffer.GUARD + rng.randrange(2)
+        dst = Geometry(dtype, (rows, length), (length + rng.choice([0, 3]), 1), start)
+        for strides in ((length + 5, 1), (2, 0), (0, 1)):
+            for source in (dtype, rng.choice(DTYPES)):
+                layouts.check_copy(ON_CPU, dst, replace(dense_as(dst, source), strides=strides))
+        buffer = Buffer("cpu", dst)
+        blit.fill_(buffer.view(dst), 7)
+        buffer.expect(dst, cast(torch.full([rows * length], 7.0), dtype))
+
+
+@pytest.mark.parametrize("source", [*INTEGERS, torch.float32, torch.float64], ids=name)
+def test_casts_with_a_step_on_both_sides(source):
+    values = interesting(source)
+    src = raw(values).repeat(1, 3).view(source)[:, 0]
+    for target in [*INTEGERS, torch.float32, torch.float64]:
+        dst = torch.empty(len(values), 2, dtype=target)[:, 0]
+        assert_same(blit.copy_(dst, src), cast(values, target), any_nan=source != target)
 
 
 @every_way

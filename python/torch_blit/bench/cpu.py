@@ -1,4 +1,4 @@
-"""Work on the CPU: large tensors against a dense `Tensor.copy_`, and others against aten.copy_."""
+"""Work on the CPU: large tensors against a dense `Tensor.copy_`, and others against aten."""
 
 import importlib.util
 import itertools
@@ -19,7 +19,7 @@ from torch import uint8 as u8
 
 import torch_blit as blit
 from torch_blit.bench import onednn
-from torch_blit.bench.case import DTYPES, Call, Case, Table, Work, cast_name, sample, short
+from torch_blit.bench.case import DTYPES, Call, Case, Table, Timer, Work, cast_name, sample, short
 from torch_blit.bench.cpu_tensors import GIB, PERIOD, empty, equal, random, repeated, zeros
 from torch_blit.bench.gpu import COMMON_CASTS, permutations
 from torch_blit.bench.timing import wall_timer
@@ -33,7 +33,7 @@ SQUARES = {8: [8192, 16384], 4: [16384, 16384], 2: [16384, 32768], 1: [32768, 32
 
 NUMPY_DTYPES = {torch.bool, u8, i16, i32, i64, torch.float16, f32, f64}
 NUMPY_PARTS = 16
-"""NumPy has one thread and would take seconds a call, so it does the first of so many parts."""
+"""Where NumPy, on its one thread, would take seconds a call, it does one of so many parts."""
 
 
 def _copy(dst: Tensor, shape: Sequence[int], dtype: torch.dtype, view: View) -> Copy:
@@ -69,6 +69,14 @@ def scattered(rows: int, columns: int, of: int) -> Copy:
     return _copy(zeros([rows, of], f32)[:, :columns], [rows, columns], f32, lambda t: t)
 
 
+def stepped(count: int, src: torch.dtype, dst: torch.dtype) -> Copy:
+    return _copy(zeros([2 * count], dst)[::2], [3 * count], src, lambda t: t[::3])
+
+
+def broadcast(rows: int, columns: int) -> Copy:
+    return _copy(zeros([rows, columns], f32), [rows, 1], f32, lambda t: t.expand(rows, columns))
+
+
 @cache
 def _limit_tensors() -> tuple[Tensor, Tensor]:
     return torch.zeros(GIB // 4), torch.ones(GIB // 4)
@@ -89,8 +97,10 @@ def _numpy_sequence(dst: Any) -> None:
 
 
 def _with_numpy(work: Work, function: Callable[..., Any], *tensors: Tensor) -> Work:
-    """NumPy goes in the destination's order, so the leading rows are how the whole would begin."""
-    rows = math.ceil(len(tensors[0]) / NUMPY_PARTS)
+    # NumPy goes in the destination's order, so the leading rows are how the whole would begin.
+    # Long runs are timed whole: they are quick, and memcpy() changes its ways with their length.
+    slow = function is _numpy_sequence or any(tensor.stride(-1) != 1 for tensor in tensors)
+    rows = math.ceil(len(tensors[0]) / (NUMPY_PARTS if slow else 1))
     if call := _numpy_call(function, *(tensor[:rows] for tensor in tensors)):
         work.peers["NumPy"] = call
         work.peer_shares["NumPy"] = rows / len(tensors[0])
@@ -178,7 +188,9 @@ def fill(dtype: torch.dtype, padding: int) -> Work:
 
 def add(dtype: torch.dtype) -> Work:
     dst = random("dst", [GIB // dtype.itemsize], dtype)
-    return _update(dst, lambda t: blit.add_(t, 3), lambda t: t.add_(3), lambda a: a.__iadd__(3), passes=2)
+    return _update(
+        dst, lambda t: blit.add_(t, 3), lambda t: t.add_(3), lambda a: a.__iadd__(3), passes=2
+    )
 
 
 def sequence(dtype: torch.dtype) -> Work:
@@ -237,9 +249,7 @@ def large_cases() -> Iterator[Case]:
             yield Case(name, 0.80, partial(pair, src, dst), group="every other pair")
 
 
-def against_aten(make: Callable[[], Copy], one_thread: bool) -> Work:
-    dst, src, check = make()
-    ours, theirs = torch.ops.blit.copy_.default, torch.ops.aten.copy_.default
+def _warm_timer(dst: Tensor, one_thread: bool) -> Timer:
     repeated_timer = wall_timer(min(max(2**23 // dst.nbytes, 1), 500), gpu=False)
 
     def timer(call: Call) -> float:
@@ -251,26 +261,49 @@ def against_aten(make: Callable[[], Copy], one_thread: bool) -> Work:
         finally:
             torch.set_num_threads(threads)
 
+    return timer
+
+
+def small_copy(make: Callable[[], Copy], one_thread: bool) -> Work:
+    dst, src, check = make()
+    ours, theirs = torch.ops.blit.copy_.default, torch.ops.aten.copy_.default
     numpy = _numpy_call(_numpy_copy, dst, src)
     return Work(
         lambda: ours(dst, src),
         check,
         limit=lambda: theirs(dst, src),
-        timer=timer,
+        timer=_warm_timer(dst, one_thread),
+        peers={"NumPy": numpy} if numpy else {},
+    )
+
+
+def small_fill(rows: int, columns: int, of: int, one_thread: bool) -> Work:
+    dst = zeros([rows, of], f32)[:, :columns]
+    ours, theirs = torch.ops.blit.fill_.default, torch.ops.aten.fill_.Scalar
+    numpy = _numpy_call(lambda a: a.fill(7), dst)
+    return Work(
+        lambda: ours(dst, 7),
+        lambda: bool(blit.fill_(dst, 7).eq(7).all()),
+        limit=lambda: theirs(dst, 7),
+        timer=_warm_timer(dst, one_thread),
         peers={"NumPy": numpy} if numpy else {},
     )
 
 
 def _small_copies(count: int) -> Iterator[tuple[str, Callable[[], Copy]]]:
     side = math.isqrt(count)
-    for src, dst in [(f32, f32), (f32, bf16), (u8, f32), (f64, f32)]:
+    for src, dst in [(f32, f32), (f32, bf16), (u8, f32), (f64, f32), (i16, i64), (f32, i32)]:
         yield f"dense {cast_name(src, dst)}", partial(permuted, [count], [0], src, dst)
     yield "pitched tile f32", partial(pitched, [side, side], f32, f32)
+    yield "rows of 64, f32>bf16", partial(pitched, [count // 64, 64], f32, bf16)
+    yield "steps on both sides, f64>f32", partial(stepped, count, f64, f32)
+    yield "a column, broadcast to 32", partial(broadcast, count // 32, 32)
     yield "a column of 8, gathered", partial(gathered, count // 8, 1, 8)
     yield "a column of 8, scattered", partial(scattered, count // 8, 1, 8)
     yield "5 columns of 8, gathered", partial(gathered, count // 8, 5, 8)
     yield "5 columns of 8, scattered", partial(scattered, count // 8, 5, 8)
     yield "transposition f32", partial(permuted, [side, side], [1, 0], f32, f32)
+    yield "matrices of 8 x 8", partial(permuted, [count // 64, 8, 8], [0, 2, 1], f32, f32)
     yield "images u8 HWC to f32 CHW", partial(permuted, [count // 4, 3], [1, 0], u8, f32)
     yield "heads f32", partial(permuted, [count // 128, 2, 64], [1, 0, 2], f32, f32)
 
@@ -279,10 +312,11 @@ def small_cases() -> Iterator[Case]:
     for one_thread, counts in [(True, [2**8, 2**12, 2**16, 2**22]), (False, [2**16, 2**18, 2**22])]:
         threads = "one thread" if one_thread else "all threads"
         for count in counts:
-            for name, make in _small_copies(count):
-                work = partial(against_aten, make, one_thread)
-                group = f"{count} elements, {threads}"
-                yield Case(f"{name}, {group}", 0.91, work, group=group)
+            group = f"{count} elements, {threads}"
+            works = {name: partial(small_copy, make) for name, make in _small_copies(count)}
+            works["fill of rows of 64"] = partial(small_fill, count // 64, 64, 80)
+            for name, work in works.items():
+                yield Case(f"{name}, {group}", 0.91, partial(work, one_thread), group=group)
 
 
 TABLES = [
@@ -294,7 +328,7 @@ TABLES = [
     ),
     Table(
         "cpu-small",
-        "On the CPU, in the caches: speed as a multiple of aten.copy_ on the same tensors.",
+        "On the CPU, in the caches: speed as a multiple of aten's operator on the same tensors.",
         needs_gpu=False,
         cases=small_cases,
     ),

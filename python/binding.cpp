@@ -90,6 +90,4 @@ PyModuleDef definition = {
 
 }  // namespace
 
-PyMODINIT_FUNC PyInit__binding() {
-  return PyModule_Create(&definition);
-}  // NOLINT(bugprone-reserved-identifier)
+PyMODINIT_FUNC PyInit__binding() { return PyModule_Create(&definition); }

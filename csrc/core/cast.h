@@ -5,8 +5,6 @@
 #include <cuda_fp8.h>
 #endif
 
-#include <torch/headeronly/version.h>
-
 #include <limits>
 #include <type_traits>
 
@@ -102,7 +100,6 @@ BLIT_INLINE To cast(From value) {
       return static_cast<To>(number);
     } else if constexpr (std::is_same_v<To, c10::Float8_e4m3fn>) {
       return saturate_to_e4m3fn(static_cast<float>(number));
-#if TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR > 11
     } else if constexpr (std::is_same_v<To, c10::Float8_e8m0fnu>) {
       // PyTorch 2.11's rule. Later versions round some of float32's subnormals the other way.
       constexpr uint32_t kHalfStep = 0x00400000;
@@ -110,7 +107,6 @@ BLIT_INLINE To cast(From value) {
       const uint32_t magnitude = bits_of(static_cast<float>(number)) & 0x7FFFFFFF;
       const uint32_t rounded = (magnitude < kInfinity ? magnitude : kInfinity) + kHalfStep;
       return {static_cast<uint8_t>(magnitude == kHalfStep ? 0 : rounded >> 23), To::from_bits()};
-#endif
     } else {
       return To(static_cast<float>(number));
     }

@@ -57,48 +57,45 @@ template <int Width>
 constexpr bool kIsSwap<SwapBits<Width>> = true;
 
 template <int DstWidth, int SrcWidth>
-struct Cast {
+struct CastBase {
   static constexpr int kDst = DstWidth;
   static constexpr int kSrc = SrcWidth;
   DType to;
   DType from;
   CastFlips flips;
 
-  explicit Cast(const Plan& plan)
+  explicit CastBase(const Plan& plan)
       : to(plan.dst_element.dtype),
         from(plan.src_element.dtype),
         flips(plan.dst_element, plan.src_element) {}
+};
+
+template <int DstWidth, int SrcWidth>
+struct Cast : CastBase<DstWidth, SrcWidth> {
+  using CastBase<DstWidth, SrcWidth>::CastBase;
 
   BLIT_DEVICE void prepare() {}
 
   template <int Lanes, int Count>
-  BLIT_DEVICE void convert(Pack<kDst, Lanes> (&out)[Count], Pack<kSrc, Lanes> (&in)[Count]) const {
-    flip_signs(in, flips.before);
-    visit_dtype<kSrc>(from, [&]<class From>(std::type_identity<From>) {
-      visit_dtype<kDst>(to, [&]<class To>(std::type_identity<To>) {
+  BLIT_DEVICE void convert(Pack<DstWidth, Lanes> (&out)[Count],
+                           Pack<SrcWidth, Lanes> (&in)[Count]) const {
+    flip_signs(in, this->flips.before);
+    visit_dtype<SrcWidth>(this->from, [&]<class From>(std::type_identity<From>) {
+      visit_dtype<DstWidth>(this->to, [&]<class To>(std::type_identity<To>) {
         for_each_lane(out, [&](int k, int lane) {
           return bits_of(cast<To>(reinterpret<From>(in[k][lane])));
         });
       });
     });
-    flip_signs(out, flips.after);
+    flip_signs(out, this->flips.after);
   }
 };
 
 // Byte to byte leaves too few instructions an element to compute the cast, so it is looked up.
 template <>
-struct Cast<1, 1> {
-  static constexpr int kDst = 1;
-  static constexpr int kSrc = 1;
+struct Cast<1, 1> : CastBase<1, 1> {
   static constexpr unsigned kEntries = 256;
-  DType to;
-  DType from;
-  CastFlips flips;
-
-  explicit Cast(const Plan& plan)
-      : to(plan.dst_element.dtype),
-        from(plan.src_element.dtype),
-        flips(plan.dst_element, plan.src_element) {}
+  using CastBase::CastBase;
 
   static BLIT_DEVICE uint8_t* table() {
     __shared__ uint8_t entries[kEntries];

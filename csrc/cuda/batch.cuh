@@ -52,8 +52,7 @@ struct RunTable : BlockTable<Place, kRunsPerLaunch> {
 };
 
 struct BoxTable : BlockTable<SmallBox, kBoxesPerLaunch> {
-  static constexpr bool aligned =
-      true;  // NOLINT(readability-identifier-naming): as in any geometry.
+  static constexpr bool aligned = true;
 
   BLIT_DEVICE void locate(Place (&places)[kElementsPerThread],
                           bool (&exists)[kElementsPerThread]) const {

@@ -6,8 +6,7 @@
 
 namespace blit::cuda {
 
-using Atomic64 =
-    unsigned long long;  // NOLINT(google-runtime-int): the type that CUDA's atomics take.
+using Atomic64 = unsigned long long;  // What CUDA's atomics take, which uint64_t is not.
 
 BLIT_DEVICE int64_t thread_index() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
 

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "csrc/core/index_set.h"
 #include "ops/indices.h"
 #include "ops/layouts.h"
 #include "ops/operators.h"
@@ -70,17 +71,15 @@ void check_range(const Argument& index, std::span<const int64_t> values, const c
 
 void drop_repeats(std::span<int64_t> dst_indices, std::span<const int64_t> src_indices,
                   bool skip_invalid) {
-  std::vector<std::pair<int64_t, int64_t>> sorted;
+  IndexSet written(dst_indices.size());
   for (int64_t i = 0; i < std::ssize(dst_indices); ++i) {
-    if (src_indices[i] >= 0) sorted.emplace_back(dst_indices[i], i);  // Padding repeats nothing.
-  }
-  std::sort(sorted.begin(), sorted.end());
-  for (size_t i = 1; i < sorted.size(); ++i) {
-    const auto [index, position] = sorted[i];
-    if (index != sorted[i - 1].first) continue;
-    TORCH_CHECK_INDEX(skip_invalid, "blit.", kOp, ": dst_index[", position, "] is ", index,
-                      ", which repeats dst_index[", sorted[i - 1].second, "]");
-    dst_indices[position] = -1;  // Two threads must not write one block.
+    const int64_t index = dst_indices[i];
+    if (index < 0 || src_indices[i] < 0 || written.insert(index))
+      continue;  // Padding is no repeat.
+    TORCH_CHECK_INDEX(skip_invalid, "blit.", kOp, ": dst_index[", i, "] is ", index,
+                      ", which repeats dst_index[",
+                      std::ranges::find(dst_indices, index) - dst_indices.begin(), "]");
+    dst_indices[i] = -1;  // Two threads must not write one block.
   }
 }
 

@@ -1,7 +1,6 @@
 #include "csrc/link/blocks.h"
 
-#include <unordered_set>
-
+#include "csrc/core/index_set.h"
 #include "csrc/core/overlap.h"
 #include "csrc/link/list_router.h"
 
@@ -50,8 +49,10 @@ class BlockCopier {
         layer.dst.block.data == layer.src.block.data && alike(layer.dst, layer.src);
     if (!one_cache || !indices_.by_device.contains(kHost)) return true;
     if (!indices_meet_) {
-      const std::span<const int64_t> dst = host_indices(End::Dst);
-      const std::unordered_set<int64_t> written(dst.begin(), dst.end());
+      IndexSet written(indices_.entries);
+      for (const int64_t index : host_indices(End::Dst)) {
+        if (index >= 0) written.insert(index);
+      }
       indices_meet_ = std::ranges::any_of(host_indices(End::Src), [&](int64_t index) {
         return index >= 0 && written.contains(index);
       });

@@ -23,6 +23,16 @@ struct Argument {
 
   const at::Tensor* operator->() const { return &tensor; }
 };
+struct ListArgument {
+  const char* name;
+  at::TensorList tensors;
+
+  int64_t size() const { return std::ssize(tensors); }
+  Argument operator[](int64_t position) const { return {name, tensors[position], position}; }
+};
+
+inline bool has_work(const Argument& dst) { return !dst->is_meta() && dst->numel() > 0; }
+
 std::ostream& operator<<(std::ostream& out, const Argument& argument);
 
 std::string shape_text(const at::Tensor& tensor);  // 3 x 5

@@ -1,26 +1,15 @@
 // foreach_copy_, foreach_swap_ and foreach_fill_. Every entry is checked and located before any
 // runs.
-#include "csrc/core/overlap.h"
-#include "csrc/core/waves.h"
 #include "csrc/link/list_router.h"
 #include "ops/call.h"
 #include "ops/layouts.h"
 #include "ops/operators.h"
 #include "ops/plain_tensor.h"
 #include "ops/scalars.h"
+#include "ops/swap_list.h"
 
 namespace blit::ops {
 namespace {
-
-struct List {
-  const char* name;
-  at::TensorList tensors;
-
-  int64_t size() const { return std::ssize(tensors); }
-  Argument operator[](int64_t position) const { return {name, tensors[position], position}; }
-};
-
-bool has_work(const Argument& dst) { return !dst->is_meta() && dst->numel() > 0; }
 
 void add_entry(Call& call, link::Entries& entries, const Argument& dst, const Layout& dst_layout,
                const Argument& src, const Layout& src_layout) {
@@ -54,67 +43,12 @@ void run_in_order(Call& call, link::Entries& entries, link::ListAction action, b
                       [&](link::Wave wave) { router.run(wave); });
 }
 
-// The tensors of a foreach_swap_, numbered a[0], b[0], a[1] and so on.
-class SwapOperands {
- public:
-  SwapOperands(Op op, const List& a, const List& b) : op_(op), a_(a), b_(b) {}
-
-  // Which pairs repeat an earlier one. Raises if any others share an element.
-  std::vector<bool> find_repeats(std::vector<Access> accesses) const {
-    std::vector<bool> repeats(a_.size());
-    if (!may_conflict(accesses)) return repeats;
-    std::multimap<std::pair<Address, Address>, int32_t> seen;
-    for (int32_t pair = 0; pair < a_.size(); ++pair) {
-      if (!has_work(a_[pair])) continue;
-      const std::pair<Address, Address> starts =
-          std::minmax({layout(2 * pair).data, layout(2 * pair + 1).data});
-      const auto [first, last] = seen.equal_range(starts);
-      repeats[pair] = std::any_of(
-          first, last, [&](const auto& earlier) { return same_pair(pair, earlier.second); });
-      if (!repeats[pair]) seen.emplace(starts, pair);
-    }
-    std::erase_if(accesses, [&](const Access& access) { return repeats[access.owner / 2]; });
-    for_each_suspect_pair(
-        std::move(accesses), [&](int32_t operand) { return layout(operand); },
-        [&](int32_t one, int32_t other) {
-          check_apart(std::min(one, other), std::max(one, other));
-          return true;
-        });
-    return repeats;
-  }
-
- private:
-  Argument argument(int32_t operand) const { return (operand % 2 == 0 ? a_ : b_)[operand / 2]; }
-  Layout layout(int32_t operand) const { return layout_to_read(op_, argument(operand)); }
-
-  bool same_pair(int32_t pair, int32_t other) const {
-    const int64_t count = a_[pair]->numel();
-    const auto same = [&](int side, int other_side) {
-      return same_view(layout(2 * pair + side), layout(2 * other + other_side), count);
-    };
-    return count == a_[other]->numel() &&
-           ((same(0, 0) && same(1, 1)) || (same(0, 1) && same(1, 0)));
-  }
-
-  void check_apart(int32_t one, int32_t other) const {
-    if (one / 2 == other / 2) return;  // check_swappable() has seen these two.
-    const Overlap found = overlap(layout(one), layout(other));
-    BLIT_CHECK(op_, found == Overlap::No, argument(one), " and ", argument(other),
-               found == Overlap::Yes ? " overlap" : " are too entangled to rule out an overlap",
-               ", and their pairs are not the same");
-  }
-
-  Op op_;
-  const List& a_;
-  const List& b_;
-};
-
 }  // namespace
 
 void foreach_copy_(at::TensorList dst_tensors, at::TensorList src_tensors, bool non_blocking) {
   constexpr Op kOp = "foreach_copy_";
-  const List dsts{"dsts", dst_tensors};
-  const List srcs{"srcs", src_tensors};
+  const ListArgument dsts{"dsts", dst_tensors};
+  const ListArgument srcs{"srcs", src_tensors};
   check_same_length(kOp, dsts.name, dst_tensors.size(), srcs.name, src_tensors.size());
   for (const Tensor& dst : dst_tensors) prepare_to_write(dst);
   Call::run(kOp, [&](Call& call) {
@@ -139,8 +73,8 @@ void foreach_copy_(at::TensorList dst_tensors, at::TensorList src_tensors, bool 
 
 void foreach_swap_(at::TensorList a_tensors, at::TensorList b_tensors, bool non_blocking) {
   constexpr Op kOp = "foreach_swap_";
-  const List a{"a", a_tensors};
-  const List b{"b", b_tensors};
+  const ListArgument a{"a", a_tensors};
+  const ListArgument b{"b", b_tensors};
   check_same_length(kOp, a.name, a_tensors.size(), b.name, b_tensors.size());
   for (const at::TensorList list : {a_tensors, b_tensors}) {
     for (const Tensor& tensor : list) prepare_to_write(tensor);
@@ -172,7 +106,7 @@ void foreach_swap_(at::TensorList a_tensors, at::TensorList b_tensors, bool non_
       positions.push_back(i);
     }
     accesses.insert(accesses.end(), b_accesses.begin(), b_accesses.end());
-    const std::vector<bool> repeats = SwapOperands(kOp, a, b).find_repeats(std::move(accesses));
+    const std::vector<bool> repeats = find_repeated_pairs(kOp, a, b, std::move(accesses));
     std::vector<link::Entry>& all = entries.all();
     size_t kept = 0;
     for (size_t i = 0; i < all.size(); ++i) {
@@ -186,7 +120,7 @@ void foreach_swap_(at::TensorList a_tensors, at::TensorList b_tensors, bool non_
 
 void foreach_fill_(at::TensorList dst_tensors, const Scalar& value) {
   constexpr Op kOp = "foreach_fill_";
-  const List dsts{"dsts", dst_tensors};
+  const ListArgument dsts{"dsts", dst_tensors};
   for (int64_t i = 0; i < dsts.size(); ++i) {
     check_tensor(kOp, dsts[i]);
     if (i == 0 || dsts[i]->dtype() != dsts[i - 1]->dtype()) check_fill_value(kOp, dsts[i], value);

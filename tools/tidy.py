@@ -34,9 +34,10 @@ def units_of(builds: list[Path]) -> dict[tuple[str, Flags], list[Path]]:
         for entry in json.loads((build / "compile_commands.json").read_text()):
             if entry["file"].endswith(".cpp"):
                 flags.setdefault(Path(entry["file"]).resolve(), flags_of(entry["command"]))
-    # These are built only by a test, against the installed header.
+    # These are projects of their own.
     library_flags = (*flags[ROOT / "csrc" / "core" / "plan.cpp"], f"-I{ROOT}/ops/include")
     flags.update(dict.fromkeys(ROOT.glob("test/consumer/*.cpp"), library_flags))
+    flags.update(dict.fromkeys(ROOT.glob("test/fuzz/*.cpp"), library_flags))
     units: dict[tuple[str, Flags], list[Path]] = {}
     for source, its_flags in flags.items():
         units.setdefault((unit_of(source), its_flags), []).append(source)

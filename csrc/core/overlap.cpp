@@ -18,6 +18,8 @@ class BoundedSum {
   }
 
   Overlap reaches(Wide target, int64_t& budget) {
+    budget -= std::ssize(terms_) * std::ssize(terms_);
+    if (budget < 0) return Overlap::Unknown;
     prepare();
     return search(static_cast<int>(terms_.size()) - 1, target, budget);
   }
@@ -58,7 +60,7 @@ class BoundedSum {
     residues_.assign(terms_.size(), {});
     for (int level = 0; level < static_cast<int>(terms_.size()); ++level) {
       int64_t modulus = 0;
-      for (int first = level; first >= 0; --first) {
+      for (int first = level; first >= 0 && modulus != 1; --first) {
         modulus = std::gcd(modulus, terms_[first].stride);
         const Wide slack = reach_below(first);
         if (slack < modulus - 1) residues_[level].push_back({modulus, slack});
@@ -72,6 +74,7 @@ class BoundedSum {
     if (target < 0 || target > reach_below(level + 1)) return Overlap::No;
     if (target == 0) return Overlap::Yes;
     for (const Residue& residue : residues_[level]) {
+      --budget;
       if (target % residue.modulus > residue.slack) return Overlap::No;
     }
     const Term& term = terms_[level];

@@ -7,8 +7,8 @@ namespace blit {
 
 enum class Overlap { No, Yes, Unknown };
 
-// How many candidate offsets one question may try.
-constexpr int64_t kOverlapWorkLimit = 1 << 18;
+// The steps that one question may take, each of a division or so.
+constexpr int64_t kOverlapWorkLimit = 1 << 16;
 
 Overlap overlap(const Layout& a, const Layout& b, int64_t work_limit = kOverlapWorkLimit);
 

@@ -49,12 +49,15 @@ TEST(Overlap, AgreesWithBruteForce) {
 
 TEST(Overlap, OrdinaryViewsOfAnySizeTakeAFewSteps) {
   constexpr int64_t kSide = 1 << 24;
+  constexpr int64_t kFewSteps = 50;
   const Element element{DType::Float};
   const Layout left{0, element, {{kSide / 2, 4}, {kSide, 4 * kSide}}};
   const Layout right_turned{2 * kSide, element, {{kSide, 4 * kSide}, {kSide / 2, 4}}};
-  EXPECT_EQ(overlap(left, right_turned, 8), Overlap::No);
-  EXPECT_EQ(overlap({0, element, {{kSide, 16}}}, {4, element, {{kSide, 24}}}, 8), Overlap::No);
-  EXPECT_EQ(overlap({0, element, {{kSide, 16}}}, {8, element, {{kSide, 24}}}, 8), Overlap::Yes);
+  EXPECT_EQ(overlap(left, right_turned, kFewSteps), Overlap::No);
+  EXPECT_EQ(overlap({0, element, {{kSide, 16}}}, {4, element, {{kSide, 24}}}, kFewSteps),
+            Overlap::No);
+  EXPECT_EQ(overlap({0, element, {{kSide, 16}}}, {8, element, {{kSide, 24}}}, kFewSteps),
+            Overlap::Yes);
 }
 
 TEST(Overlap, AHardCaseGivesUp) {

@@ -1,0 +1,195 @@
+// The planner, the tile geometry and the overlap test, at sizes and strides up to the end of int64.
+// No memory lies behind the addresses, so the checks are on addresses alone.
+#include "test/cpp/cuda_on_host.h"
+// The shim must come first.
+
+#include <fuzzer/FuzzedDataProvider.h>
+
+#include <cstdio>
+#include <set>
+
+#include "csrc/core/overlap.h"
+#include "csrc/core/planner.h"
+#include "csrc/cuda/tile_geometry.cuh"
+
+#define REQUIRE(condition) \
+  ((condition) ? void() : (std::fprintf(stderr, "line %d: %s\n", __LINE__, #condition), abort()))
+
+namespace blit::fuzz {
+namespace {
+
+using Wide = __int128;
+
+class Input {
+ public:
+  Input(const uint8_t* data, size_t size) : data_(data, size) {}
+
+  bool flag() { return data_.ConsumeBool(); }
+  int64_t below(int64_t limit) { return data_.ConsumeIntegralInRange<int64_t>(0, limit - 1); }
+
+  // Every magnitude is as likely as any other, and so are the numbers just under a power of two.
+  int64_t number() {
+    const int64_t most = INT64_MAX >> (62 - below(63));
+    return most - below(flag() ? most : std::min<int64_t>(most, 3));
+  }
+
+  Element element() { return {raw_dtype(1 << below(5))}; }
+
+  // As a tensor's is, it is within int64 in its count and its last address.
+  Layout any_layout(Element element) {
+    Layout layout{flag() ? below(64) : number() / 2, element, {}};
+    for (int64_t rank = below(kMaxRank); rank > 0; --rank) {
+      const int64_t size = flag() ? 2 + below(8) : number();
+      add_if_it_fits(layout, size, Wide{flag() ? below(40) : number()} * element.width());
+    }
+    return layout;
+  }
+
+  // Padded and permuted, so that its elements are distinct.
+  Layout nested_layout(Element element, const Axes& shape) {
+    std::vector<int> order(shape.size());
+    std::iota(order.begin(), order.end(), 0);
+    for (size_t i = order.size(); i > 1; --i) std::swap(order[i - 1], order[i - 1 - below(i)]);
+    Axes axes = shape;
+    Wide stride = element.width();
+    for (const int axis : order) {
+      if (flag()) stride += Wide{number()} * element.width();
+      if (stride > INT64_MAX) return {0, element, {}};
+      axes[axis].stride = static_cast<int64_t>(stride);
+      stride *= axes[axis].size;
+    }
+    Layout layout{below(64), element, {}};
+    for (const Axis& axis : axes) add_if_it_fits(layout, axis.size, axis.stride);
+    return layout;
+  }
+
+ private:
+  static void add_if_it_fits(Layout& layout, int64_t size, Wide stride) {
+    if (stride <= INT64_MAX && Wide{layout.count()} * size <= INT64_MAX &&
+        layout.span().end + (size - 1) * stride <= INT64_MAX) {
+      layout.add_outer_axis(size, static_cast<int64_t>(stride));
+    }
+  }
+
+  FuzzedDataProvider data_;
+};
+
+// The row-major position of the element of a nested layout that has this byte.
+int64_t position_of(const Layout& layout, Address byte) {
+  std::vector<std::array<int64_t, 3>> axes;
+  int64_t weight = 1;
+  for (const Axis& axis : layout.axes) {
+    axes.push_back({axis.stride, axis.size, weight});
+    weight *= axis.size;
+  }
+  std::sort(axes.rbegin(), axes.rend());
+  int64_t offset = byte - layout.data;
+  int64_t position = 0;
+  for (const auto& [stride, size, its_weight] : axes) {
+    REQUIRE(offset >= 0 && offset / stride < size);
+    position += offset / stride * its_weight;
+    offset %= stride;
+  }
+  REQUIRE(offset >= 0 && offset < layout.element.width());
+  return position;
+}
+
+void check_element(const Pair& pair, const Plan& plan, int64_t index) {
+  Address dst = plan.dst;
+  Address src = plan.src;
+  if (plan.walk == Walk::Reshape) src = Layout{src, {}, plan.src_axes}.address_at(index);
+  for (const JointAxis& axis : plan.axes) {
+    dst += index % axis.size * axis.dst_stride;
+    src += index % axis.size * axis.src_stride;
+    index /= axis.size;
+  }
+  const int64_t position = position_of(pair.dst, dst);
+  REQUIRE(position < pair.count);
+  REQUIRE(src - pair.src.address_at(position) == dst - pair.dst.address_at(position));
+}
+
+void check_tiles(const Plan& plan) {
+  const auto needs = [](Element element, bool stores) {
+    const int lanes = cuda::kVectorBytes / element.width();
+    return cuda::EdgeNeeds{element.width(), lanes, 8 * lanes, stores};
+  };
+  const cuda::TileGeometry tiles = cuda::tile_geometry(plan, needs(plan.dst_element, true),
+                                                       needs(plan.src_element, false), 32768, {});
+  REQUIRE(tiles.blocks <= INT32_MAX);
+  REQUIRE(std::max(tiles.along_dst.length, tiles.along_src.length) <= INT32_MAX);
+  REQUIRE(tiles.blocks * tiles.along_dst.shape.tile() * tiles.along_src.shape.tile() >= plan.count);
+}
+
+void check_plans(Input& input) {
+  struct Enough {};  // Huge work has billions of plans.
+  const bool swaps = input.flag();
+  const Layout src = input.any_layout(input.element());
+  const Layout dst = input.nested_layout(swaps ? src.element : input.element(),
+                                         input.flag() ? src.axes : input.any_layout({}).axes);
+  const int64_t most = std::min(dst.count(), src.count());
+  const Pair pair{dst, src, most - (input.flag() ? input.below(most) : 0)};
+  const PlanLimits limits;
+  int plans = 0;
+  Wide bytes = 0;
+  try {
+    (swaps ? plan_swap : plan_copy)(pair, limits, [&](const Plan& plan) {
+      REQUIRE(plan.count <= limits.max_count || plan.walk == Walk::Reshape);
+      for (const int64_t index : {int64_t{0}, input.below(plan.count), plan.count - 1}) {
+        check_element(pair, plan, index);
+      }
+      if (plan.walk == Walk::Transpose) check_tiles(plan);
+      bytes += Wide{plan.count} * plan.dst_element.width();
+      if (++plans == 64) throw Enough{};
+    });
+    REQUIRE(bytes == Wide{pair.count} * dst.element.width());
+  } catch (const Enough&) {
+  }
+  REQUIRE(self_overlap(dst) == Overlap::No);
+}
+
+std::multiset<Address> bytes_of(const Layout& layout) {
+  std::multiset<Address> bytes;
+  for (int64_t i = 0; i < layout.count(); ++i) {
+    for (int k = 0; k < layout.element.width(); ++k) bytes.insert(layout.address_at(i) + k);
+  }
+  return bytes;
+}
+
+void check_answer(Overlap answer, bool truth) {
+  REQUIRE(answer == Overlap::Unknown || (answer == Overlap::Yes) == truth);
+}
+
+void check_overlap(Input& input) {
+  constexpr int64_t kBruteForceCount = 64;
+  const Layout a = input.any_layout(input.element());
+  Layout b = input.any_layout(input.element());
+  const int64_t count = 1 + input.below(std::min(a.count(), b.count()));
+
+  // Where nothing can be counted, moving one element of b onto one of a gives a known answer.
+  const Wide shift = Wide{a.address_at(input.below(count))} - b.address_at(input.below(count));
+  if (input.flag() && b.data + shift >= 0 && b.span().end + shift <= INT64_MAX) {
+    b.data += static_cast<int64_t>(shift);
+    check_answer(overlap(a, b), true);
+    check_answer(prefix_overlap(a, b, count), true);
+  }
+  const Overlap between = overlap(a, b);
+  const Overlap within = self_overlap(a);
+  if (between != Overlap::Unknown) check_answer(overlap(b, a), between == Overlap::Yes);
+  if (between == Overlap::No) check_answer(prefix_overlap(a, b, count), false);
+  if (Wide{a.count()} * a.element.width() > a.span().bytes()) check_answer(within, true);
+  if (std::max(a.count(), b.count()) > kBruteForceCount) return;
+
+  const std::multiset<Address> of_a = bytes_of(a);
+  check_answer(between,
+               std::ranges::any_of(bytes_of(b), [&](Address byte) { return of_a.contains(byte); }));
+  check_answer(within, std::adjacent_find(of_a.begin(), of_a.end()) != of_a.end());
+}
+
+}  // namespace
+}  // namespace blit::fuzz
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  blit::fuzz::Input input(data, size);
+  input.flag() ? blit::fuzz::check_plans(input) : blit::fuzz::check_overlap(input);
+  return 0;
+}

@@ -7,6 +7,7 @@
 namespace blit::cuda {
 
 constexpr int kVectorBytes = 16;
+constexpr int kSectorBytes = 32;  // What L2 reads and writes at a time.
 
 // Whole words, so that narrow elements do not take a register each. Indices must be constants.
 template <int Width, int Lanes>
@@ -34,6 +35,34 @@ struct Pack {
     } else {
       w[0] |= uint32_t{bits} << (lane * Width % 4 * 8);
     }
+  }
+
+  // What starts `shift` bytes into `low`, and goes on in `high`.
+  static BLIT_DEVICE Pack across(const Pack& low, const Pack& high, int shift) {
+    Pack result;
+    if constexpr (kBytes == 2) {
+      result.words[0] = (low.words[0] >> 8 | high.words[0] << 8) & 0xFFFFU;
+    } else {
+      uint32_t both[2 * kWords];
+      BLIT_UNROLL
+      for (int i = 0; i < kWords; ++i) {
+        both[i] = low.words[i];
+        both[kWords + i] = high.words[i];
+      }
+      // Registers cannot be indexed, so the words move by each bit of the shift in turn.
+      BLIT_UNROLL
+      for (int step = kWords / 2; step * 4 >= Width && step > 0; step /= 2) {
+        BLIT_UNROLL
+        for (int i = 0; i + step < 2 * kWords; ++i) {
+          both[i] = (shift & (step * 4)) != 0 ? both[i + step] : both[i];
+        }
+      }
+      BLIT_UNROLL
+      for (int i = 0; i < kWords; ++i) {
+        result.words[i] = Width < 4 ? __funnelshift_r(both[i], both[i + 1], shift * 8) : both[i];
+      }
+    }
+    return result;
   }
 
   static BLIT_DEVICE Pack load(Address address) {
@@ -103,32 +132,7 @@ class Fetch {
   }
 
   BLIT_DEVICE Vector finish() const {
-    constexpr int kWords = Vector::kWords;
-    if (Lanes == 1 || shift_ == 0) return low_;
-    Vector result;
-    if constexpr (Vector::kBytes == 2) {
-      result.words[0] = (low_.words[0] >> 8 | high_.words[0] << 8) & 0xFFFFU;
-    } else {
-      uint32_t both[2 * kWords];
-      BLIT_UNROLL
-      for (int i = 0; i < kWords; ++i) {
-        both[i] = low_.words[i];
-        both[kWords + i] = high_.words[i];
-      }
-      // Registers cannot be indexed, so the words move by each bit of the shift in turn.
-      BLIT_UNROLL
-      for (int step = kWords / 2; step * 4 >= Width && step > 0; step /= 2) {
-        BLIT_UNROLL
-        for (int i = 0; i + step < 2 * kWords; ++i) {
-          both[i] = (shift_ & (step * 4)) != 0 ? both[i + step] : both[i];
-        }
-      }
-      BLIT_UNROLL
-      for (int i = 0; i < kWords; ++i) {
-        result.words[i] = Width < 4 ? __funnelshift_r(both[i], both[i + 1], shift_ * 8) : both[i];
-      }
-    }
-    return result;
+    return Lanes == 1 || shift_ == 0 ? low_ : Vector::across(low_, high_, shift_);
   }
 
  private:

@@ -56,7 +56,7 @@ BLIT_DEVICE TileEdges map_lines(const TileGeometry& geometry, char* shared) {
     // A line before the edge's start wraps round to one past its end.
     uint32_t outer = on_dst ? (dst_tile << dst_shape.tile_log2) + i - dst_shape.halo
                             : (src_tile << src_shape.tile_log2) + i - dst_shape.lines();
-    Line line{0, 0, static_cast<int>(run) + kVectorBytes};
+    Line line{0, 0, static_cast<int>(run) + kSectorBytes};  // Beyond any halo.
     if (outer < edge.length) {
       const uint32_t position = edge.padded_run.split(outer);
       const uint32_t padding = position < run ? 0 : position - (run - 1);
@@ -138,6 +138,7 @@ class Tile {
     constexpr int kColumnStep = Width < 4 ? 4 / Width : 1;
     const int groups_log2 = rows_.shape.tile_log2 - std::countr_zero(unsigned{kWarpRows});
     const int lane = threadIdx.x % kWarp;
+    const int lead_mask = rows_.shape.halo > 0 ? rows_.shape.halo - 1 : 0;
     const int turns = columns_.shape.tile() / kWarpColumns << groups_log2;
     BLIT_NO_UNROLL
     for (int turn = threadIdx.x / kWarp; turn < turns; turn += blockDim.x / kWarp) {
@@ -149,20 +150,24 @@ class Tile {
       const Line& along = rows_.lines[row];
       const Line& across = columns_.lines[column];
       const Address address = along.own + across.other;
-      const int lead = (static_cast<int>(address) & (Lanes * Action::kDst - 1)) / Action::kDst;
+      // How far the run starts past a multiple of the halo, and so every vector of it is moved
+      // back.
+      const int lead = (static_cast<unsigned>(address) / Action::kDst - along.position) & lead_mask;
       const Window window{along.position - lead, rows_.shape.run};
       if (across.position >= columns_.shape.run || window.first >= window.run) continue;
 
       Pack<Width, Lanes> in[1];
-      const char* first = at(row, column) - lead * pitch_;
+      const int skewed = lead & (Lanes - 1);
+      const char* first = at(row - (lead - skewed), column) - skewed * pitch_;
       if (rows_.shape.halo == 0) {
         BLIT_UNROLL
         for (int i = 0; i < Lanes; ++i) in[0].put(i, load_shared<Width>(first + i * pitch_));
       } else {
-        // The lead's rows lie before the skew.
+        // The first rows lie before a skew.
         BLIT_UNROLL
         for (int i = 0; i < Lanes; ++i) {
-          in[0].put(i, load_shared<Width>((i < lead ? first - kVectorBytes : first) + i * pitch_));
+          in[0].put(i,
+                    load_shared<Width>((i < skewed ? first - kVectorBytes : first) + i * pitch_));
         }
       }
       Pack<Action::kDst, Lanes> out[1];

@@ -66,7 +66,7 @@ class EdgeBuilder {
         tile_(needs.min_tile) {
     ragged_ = (alignment_bits | run_ * needs.width) % (int64_t{needs.lanes} * needs.width) != 0;
     halo_ = ragged_ && needs.aligns_vectors ? needs.lanes : 0;
-    padded_run_ = round_up<int64_t>(run_ + std::max(halo_ - 1, 0), needs.lanes);
+    splits_sectors_ = alignment_bits % kSectorBytes != 0;
   }
 
   bool ragged() const { return ragged_; }
@@ -76,6 +76,15 @@ class EdgeBuilder {
   bool run_is_longer_than_tile() const { return run_ > tile_; }
   bool can_grow() const { return tile_ < kMaxTile; }
   void grow() { tile_ *= 2; }
+
+  // Two warps that each write half of a sector cost L2 more than a halo of two vectors does.
+  void align_to_sectors() {
+    constexpr int kMinVectors = 16;  // A shorter edge's halo might not fit in shared memory.
+    if (needs_.aligns_vectors && needs_.lanes * needs_.width == kVectorBytes && splits_sectors_ &&
+        tile_ >= kMinVectors * needs_.lanes && run_is_longer_than_tile()) {
+      halo_ = kSectorBytes / needs_.width;
+    }
+  }
 
   // Takes batch axes, the nearest in memory first, until little of the last tile is empty.
   void fill_tiles(JointAxes& batch, int64_t min_tiles) {
@@ -94,7 +103,7 @@ class EdgeBuilder {
   Edge edge() const {
     return {
         {static_cast<int>(run_), std::countr_zero(static_cast<uint64_t>(tile_)), halo_, ragged_},
-        Divisor<uint32_t>(padded_run_),
+        Divisor<uint32_t>(padded_run()),
         static_cast<uint32_t>(length()),
         IndexMap({0, 0}, axes_)};
   }
@@ -102,16 +111,19 @@ class EdgeBuilder {
  private:
   static constexpr int64_t kMaxTile = 256;  // Bounds the tables of lines.
 
-  int64_t length() const { return count_of(axes_) / run_ * padded_run_; }
+  int64_t padded_run() const {
+    return round_up<int64_t>(run_ + std::max(halo_ - 1, 0), std::max(halo_, needs_.lanes));
+  }
+  int64_t length() const { return count_of(axes_) / run_ * padded_run(); }
 
   JointAxes axes_;
   int64_t JointAxis::*side_;
   EdgeNeeds needs_;
   int64_t run_;
   int64_t tile_;
-  int64_t padded_run_ = 0;
   int halo_ = 0;
   bool ragged_ = false;
+  bool splits_sectors_ = false;
 };
 
 // Doubles the edge that is shorter in bytes, for as long as its run fills it.
@@ -138,6 +150,7 @@ inline TileGeometry tile_geometry(const Plan& plan, EdgeNeeds dst_needs, EdgeNee
   JointAxes batch = axes_between(plan.axes, batch_first, plan.axes.size());
   const bool large = std::min(dst_needs.width, src_needs.width) < 4 || dst.ragged();
   size_tile(dst, src, std::min(max_bytes, large ? tuning.large_tile_bytes : tuning.tile_bytes));
+  dst.align_to_sectors();
   dst.fill_tiles(batch, tuning.min_tiles_per_edge);
   src.fill_tiles(batch, tuning.min_tiles_per_edge);
 

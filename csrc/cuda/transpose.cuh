@@ -13,6 +13,17 @@ struct TransposeShape {
   static constexpr int kLanes = std::min(kVectorBytes / Action::kDst, 4 * kLoadLanes);
   static constexpr int kWarpVectors = 8;
   using SourceTile = Tile<Action::kSrc, kLanes>;
+
+  static TileGeometry geometry(const Plan& plan, const Tuning& tuning) {
+    return tile_geometry(plan, {Action::kDst, kLanes, kWarpVectors * kLanes, true},
+                         {Action::kSrc, kLoadLanes, std::max(4, 2 * kLoadLanes), false},
+                         kMaxTileBytes, tuning);
+  }
+
+  static int shared_bytes(const TileGeometry& geometry) {
+    return line_table_bytes(geometry) +
+           SourceTile::bytes(geometry.along_dst.shape, geometry.along_src.shape);
+  }
 };
 
 template <class Action>
@@ -34,16 +45,10 @@ __global__ void __launch_bounds__(kMaxTileThreads, tile_blocks_per_sm(Action::kS
 template <class Action>
 void launch_transpose(const Plan& plan, const Action& action, const Launcher& launcher) {
   using Shape = TransposeShape<Action>;
-  const TileGeometry geometry =
-      tile_geometry(plan, {Action::kDst, Shape::kLanes, Shape::kWarpVectors * Shape::kLanes, true},
-                    {Action::kSrc, Shape::kLoadLanes, std::max(4, 2 * Shape::kLoadLanes), false},
-                    kMaxTileBytes, launcher.tuning);
-  const EdgeShape columns = geometry.along_src.shape;
-  const int shared_bytes =
-      line_table_bytes(geometry) + Shape::SourceTile::bytes(geometry.along_dst.shape, columns);
+  const TileGeometry geometry = Shape::geometry(plan, launcher.tuning);
   launch(transpose_kernel<Action>, geometry.blocks,
-         tile_threads(columns, Shape::kLoadLanes, launcher.tuning), shared_bytes, launcher,
-         geometry, action);
+         tile_threads(geometry.along_src.shape, Shape::kLoadLanes, launcher.tuning),
+         Shape::shared_bytes(geometry), launcher, geometry, action);
 }
 
 }  // namespace blit::cuda

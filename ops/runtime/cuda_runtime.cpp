@@ -21,8 +21,8 @@ using link::PeerAccess;
 using link::Queue;
 
 void fail_if_told_to() {
-  int64_t& steps = settings().steps_until_failure;
-  TORCH_CHECK(steps == 0 || --steps > 0, "blit: injected failure");
+  int64_t& steps = steps_until_failure();
+  TORCH_CHECK_WITH(OutOfMemoryError, steps == 0 || --steps > 0, "blit: injected failure");
 }
 
 bool claims_peer_access(int device, int other) {

@@ -4,6 +4,8 @@
 #include <string>
 #include <utility>
 
+#include "csrc/cpu/tuning.h"
+
 namespace blit::ops {
 
 Settings& settings() {
@@ -11,7 +13,13 @@ Settings& settings() {
   return instance;
 }
 
+int64_t& steps_until_failure() {
+  thread_local int64_t steps = 0;
+  return steps;
+}
+
 int64_t exchange_setting(std::string_view name, int64_t value) {
+  if (name.starts_with("cpu_")) return cpu::exchange_tuning(std::string(name.substr(4)), value);
 #define BLIT_SETTING(path) \
   { #path, &settings().path }
   const std::pair<std::string_view, int64_t*> table[] = {
@@ -46,6 +54,8 @@ int64_t exchange_setting(std::string_view name, int64_t value) {
       BLIT_SETTING(cuda.tile_bytes),
       BLIT_SETTING(cuda.large_tile_bytes),
       BLIT_SETTING(cuda.min_tiles_per_edge),
+      BLIT_SETTING(cuda.min_byte_tile_run),
+      BLIT_SETTING(cuda.byte_tile_band),
       BLIT_SETTING(cuda.ragged_swap_band),
       BLIT_SETTING(cuda.packed_threads),
       BLIT_SETTING(cuda.packed_tile_bytes),
@@ -53,9 +63,10 @@ int64_t exchange_setting(std::string_view name, int64_t value) {
       BLIT_SETTING(cuda.batch_threads),
       BLIT_SETTING(cuda.link_blocks),
       BLIT_SETTING(ring_parts_per_thread),
+      BLIT_SETTING(streaming_ring_threads),
       BLIT_SETTING(peer_access),
       BLIT_SETTING(logical_peer_stream),
-      BLIT_SETTING(steps_until_failure),
+      {"steps_until_failure", &steps_until_failure()},
   };
 #undef BLIT_SETTING
   for (const auto& [path, field] : table) {

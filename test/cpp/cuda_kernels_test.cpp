@@ -6,6 +6,7 @@
 #include <numeric>
 #include <set>
 
+#include "csrc/cuda/byte_transpose.cuh"
 #include "csrc/cuda/packed.cuh"
 #include "csrc/cuda/sparse.cuh"
 #include "csrc/cuda/swap.cuh"
@@ -97,6 +98,52 @@ INSTANTIATE_TEST_SUITE_P(, CudaKernelsByWidth, testing::Values(1, 2, 4, 8, 16));
 TEST(CudaKernels, WideningCast) { check_cast<DType::ComplexDouble, DType::Short>(); }
 TEST(CudaKernels, NarrowingCast) { check_cast<DType::Char, DType::ComplexDouble>(); }
 TEST(CudaKernels, CastByTable) { check_cast<DType::Float8_e5m2, DType::Char>(); }
+
+TEST(CudaKernels, EveryTileFitsInSharedMemory) {
+  Random random(5);
+  const auto size = [&] { return (8 << random.below(9)) + random.pick({0, 1, 4, 16}); };
+  for (int i = 0; i < 20000; ++i) {
+    const Element to{raw_dtype(1 << random.below(5))};
+    const Element from{raw_dtype(1 << random.below(5))};
+    const int64_t rows = size();
+    const int64_t columns = size();
+    const Pair pair{{0, to, {{rows, to.width()}, {columns, rows * to.width()}}},
+                    {0, from, {{rows, columns * from.width()}, {columns, from.width()}}},
+                    rows * columns};
+    plan_copy(pair, {.max_packed_channels = 0}, [](const Plan& plan) {
+      cuda::visit_transfer(plan, [&]<class Action>(const Action&) {
+        using Shape = cuda::TransposeShape<Action>;
+        constexpr int kCastTable = 256;
+        ASSERT_LE(Shape::shared_bytes(Shape::geometry(plan, {})) + kCastTable, 48 << 10);
+      });
+    });
+  }
+}
+
+TEST(CudaKernels, ByteTilesEndAnywhere) {
+  Random random(4);
+  const cuda::Tuning tuning{.min_byte_tile_run = 17, .byte_tile_band = 2};
+  for (int i = 0; i < 8; ++i) {
+    const int64_t rows = random.pick({17, 225, 226, 240, 241, 500});
+    const int64_t columns = random.pick({17, 112, 113, 250});
+    const int64_t row_pitch = columns + random.below(16);
+    const int64_t column_pitch = rows + 1 + random.below(16);
+    Sample dst(random, {1}, DType::Byte);
+    dst.layout.axes = {{rows, 1}, {columns, column_pitch}, {2, columns * column_pitch + 1}};
+    Layout src{0, {}, {{rows, row_pitch}, {columns, 1}, {2, rows * row_pitch + 1}}};
+    const int64_t skew = random.below(16);
+    const Bytes source = random.bytes(skew + src.span().bytes());
+    dst.memory = random.bytes(i + dst.layout.span().bytes());
+    src.data = address_of(source.data()) + skew;
+    dst.layout.data = address_of(dst.memory.data()) + i;
+    const Bytes expected = dst.after_copy(src, src.count());
+    plan_copy({dst.layout, src, src.count()}, {}, [&](const Plan& plan) {
+      ASSERT_TRUE(cuda::suits_byte_tiles(plan, tuning));
+      cuda::launch_byte_transpose(plan, {nullptr, tuning});
+    });
+    ASSERT_TRUE(dst.memory == expected) << rows << " x " << columns;
+  }
+}
 
 TEST(CudaKernels, SequenceCountsInRowMajorOrder) {
   Random random(1);

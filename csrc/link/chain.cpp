@@ -55,6 +55,11 @@ void Chain::add_link(Mover mover, const Station& dst, const Station& src) {
     }
   }
   const Station scratch = scratch_on(device);
+  if (!upload && !swapping && cargo_.has_gaps()) {
+    // The gaps travel too. This keeps a user's run under compute-sanitizer's initcheck clean.
+    const Layout slots = Layout::contiguous(scratch.ring, {}, slots_ * cargo_.slot_bytes());
+    executor_.update({device}, {Action::Fill, slots, {}});
+  }
   if (upload || swapping) hops_.push_back({Mover::Dma, {device, Lane::In}, scratch, pinned});
   hops_.push_back({mover, {device}, upload ? gpu : scratch, upload ? scratch : gpu});
   if (!upload || swapping) hops_.push_back({Mover::Dma, {device, Lane::Out}, pinned, scratch});
@@ -104,7 +109,7 @@ void Chain::issue(const Hop& hop, Queue queue, int64_t piece, int slot) const {
   const Station& tensor = to_slot ? hop.src : hop.dst;
   const Station& ring = to_slot ? hop.dst : hop.src;
   const Address address = ring.ring + offset;
-  const bool streaming = bytes() >= executor_.limits().streaming_bytes;
+  const bool streaming = !to_slot && bytes() >= executor_.limits().streaming_bytes;
   cargo_.move({hop.mover, queue, tensor.end.value(), tensor.site,
                hop.mover == Mover::Dma ? address : as_seen_from(queue, ring.site, address),
                ring.site.device, to_slot, streaming},

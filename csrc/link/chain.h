@@ -41,6 +41,8 @@ class Cargo {
   virtual bool dma_suffices(End end) const = 0;
   // Whether unpacking reads each byte only once.
   virtual bool reads_once() const = 0;
+  // Whether a piece has bytes that packing it does not write.
+  virtual bool has_gaps() const = 0;
   virtual void move(const Move& move, int64_t piece) const = 0;
 };
 

@@ -20,8 +20,8 @@ struct Limits {
   int64_t driver_pageable_bytes = 512 << 10;  // Up to here the driver's own staging is.
   int64_t host_packing_bytes = 64 << 10;  // Up to here the CPU's cast and the driver's copy are.
 
-  // From this size of a transfer on, the host's stores pass its caches by. That goes for an
-  // upload's ring too: on some hosts, writing lines that a DMA has just read is half as fast.
+  // From this size of a download on, the host's stores pass its caches by. An upload's ring is
+  // better left in them, for the DMA to read.
   int64_t streaming_bytes = 64 << 20;
 
   int64_t min_list_dma_bytes = 8 << 20;    // A list's smaller pinned entries share a kernel.

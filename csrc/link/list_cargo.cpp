@@ -37,6 +37,7 @@ ListCargo::ListCargo(Executor& executor, std::span<const Entry* const> entries, 
       const int64_t count = left * width <= room ? left : room / width;
       piece.segments.push_back({entry, strided, begin, begin + count, piece.bytes});
       piece.bytes += round_up(count * width, kSegmentAlignment);
+      has_gaps_ |= count * width % kSegmentAlignment != 0;
       slot_bytes_ = std::max(slot_bytes_, piece.bytes);
       begin += count;
     }

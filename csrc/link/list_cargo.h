@@ -20,6 +20,7 @@ class ListCargo final : public Cargo {
   int64_t slot_bytes() const override { return slot_bytes_; }
   bool dma_suffices(End /*end*/) const override { return false; }
   bool reads_once() const override { return true; }
+  bool has_gaps() const override { return has_gaps_; }
   void move(const Move& move, int64_t piece) const override;
 
  private:
@@ -42,6 +43,7 @@ class ListCargo final : public Cargo {
   std::vector<Piece> pieces_;
   std::forward_list<Pair> layouts_;
   int64_t slot_bytes_ = 0;
+  bool has_gaps_ = false;
 };
 
 }  // namespace blit::link

@@ -59,9 +59,20 @@ void ListRouter::run(Wave wave) {
   std::vector<Queue> lanes;
   for (const Group& group : groups) {
     if (group.way == Way::Dma) lanes.push_back(dma_lane(group));
+    if (group.way != Way::Local) lanes.push_back({group.entries.front()->gpu()});
   }
   executor_.with_lanes(lanes, [&] {
-    for (const Group& group : groups) run(group);
+    for (auto group = groups.begin(); group != groups.end(); ++group) {
+      try {
+        run(*group);
+      } catch (...) {
+        // A group that is refused its scratch has not started. A list that is half swapped, though,
+        // would leave its caller no way to tell which tensor has which values.
+        if (mover() == Mover::Swap)
+          std::for_each(groups.begin(), group, [&](auto& done) { run(done); });
+        throw;
+      }
+    }
   });
 }
 

@@ -26,6 +26,7 @@ class PairCargo final : public Cargo {
   int64_t slot_bytes() const override { return piece_count_ * wire_.width(); }
   bool dma_suffices(End end) const override;
   bool reads_once() const override { return work_.repeats.empty(); }
+  bool has_gaps() const override { return false; }
   void move(const Move& move, int64_t piece) const override;
 
  private:

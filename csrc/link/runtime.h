@@ -72,6 +72,7 @@ struct Job {
   int64_t launches;
   std::function<void(const cuda::Launcher&)> on_gpu;
   std::function<void(cpu::ParallelFor)> on_host;
+  bool streaming = false;  // Whether `on_host` stores past the caches.
 };
 
 // `launch` is a generic lambda, so that a build without CUDA never refers to the kernels.

@@ -16,16 +16,23 @@ void parallel_for(int64_t count, int64_t grain, const cpu::RangeBody& body) {
 }
 
 // Every piece of a ring waits for its slowest thread, so the quick ones take more of it.
+template <bool kStreaming>
 void balanced_for(int64_t count, int64_t grain, const cpu::RangeBody& body) {
   const int64_t threads = at::get_num_threads();
   const int64_t parts =
       std::min(threads * settings().ring_parts_per_thread, count / std::max<int64_t>(grain, 1));
   if (parts <= threads) return parallel_for(count, grain, body);
   std::atomic<int64_t> next = 0;
-  at::parallel_for(0, threads, 1, [&](int64_t /*begin*/, int64_t /*end*/) {
+  at::parallel_for(0, threads, 1, [&](int64_t thread, int64_t /*end*/) {
+    if (kStreaming && thread >= settings().streaming_ring_threads) return;
     for (int64_t part = next++; part < parts; part = next++)
       body(count * part / parts, count * (part + 1) / parts);
   });
+}
+
+cpu::ParallelFor threads_for(bool feeds_link, bool streaming) {
+  if (!feeds_link) return parallel_for;
+  return streaming ? balanced_for<true> : balanced_for<false>;
 }
 
 [[noreturn]] void no_gpu() { throw std::logic_error("blit: a GPU step in a build without CUDA"); }
@@ -34,13 +41,13 @@ void balanced_for(int64_t count, int64_t grain, const cpu::RangeBody& body) {
 
 void HostRuntime::run(link::Queue queue, const Plan& plan, bool streaming) {
   if (!queue.on_host()) no_gpu();
-  cpu::run(plan, feeds_link_ ? balanced_for : parallel_for,
+  cpu::run(plan, threads_for(feeds_link_, streaming),
            streaming ? cpu::Stores::Streaming : cpu::Stores::ByWorkSize);
 }
 
 void HostRuntime::run(link::Queue queue, const link::Job& job) {
   if (!queue.on_host()) no_gpu();
-  job.on_host(feeds_link_ ? balanced_for : parallel_for);
+  job.on_host(threads_for(feeds_link_, job.streaming));
 }
 
 Address HostRuntime::allocate(link::Site site, int64_t bytes) {

@@ -97,6 +97,28 @@ TEST(Lists, GiveTheResultOfTheLoopInAnyLegalOrder) {
   }
 }
 
+TEST(Lists, ASwapThatRunsOutOfMemorySwapsNothing) {
+  Random random(3);
+  int failures = 0;
+  for (int i = 0; i < 100; ++i) {
+    RandomList list(random, Action::Swap);
+    std::vector<Bytes> before;
+    for (const Twin& tensor : list.tensors) before.push_back(tensor.sample.memory);
+    const link::Limits limits = tiny_limits(random);
+    link::Executor executor(list.runtime, limits);
+    list.runtime.allocations_until_failure = 1 + random.below(6);
+    try {
+      link::ListRouter(executor, {Action::Swap}).run(list.entries.all());
+    } catch (const std::bad_alloc&) {
+      ++failures;
+      ASSERT_TRUE(list.runtime.idle());
+      for (size_t k = 0; k < before.size(); ++k)
+        ASSERT_EQ(list.tensors[k].sample.memory, before[k]);
+    }
+  }
+  EXPECT_GT(failures, 50);
+}
+
 std::set<std::pair<int, int>> suspects_among(const std::vector<Layout>& layouts) {
   std::vector<Access> accesses;
   for (const Layout& layout : layouts)

@@ -12,6 +12,7 @@ import torch
 from support import GPUS
 
 import torch_blit as blit
+from torch_blit.bench import TABLES, chart
 from torch_blit.bench.case import Case, Work
 from torch_blit.bench.lists import gpt2, resnet50
 from torch_blit.bench.report import markdown
@@ -78,6 +79,18 @@ def test_the_benchmark_checks_before_it_times_and_marks_a_miss():
     assert "| halved | 0.25 | 0.50 | 0.90 missed |" in markdown([measure(case(True), 3, False)])
     with pytest.raises(RuntimeError, match="wrong result"):
         measure(case(False), 3, False)
+
+
+def test_the_chart_draws_cases_that_the_benchmark_has(tmp_path):
+    pytest.importorskip("matplotlib")
+    tables = {
+        table.name: [{"name": case.name, "ratios": {"blit": 0.87}} for case in table.cases()]
+        for table in TABLES
+    }
+    results = tmp_path / "results.json"
+    results.write_text(json.dumps({"machine": {"GPUs": "H", "PyTorch": "2"}, "tables": tables}))
+    chart.draw(results, tmp_path / "chart.svg")
+    assert (tmp_path / "chart.svg").read_text().count("<!-- 0.87 -->") == len(chart.ROWS)
 
 
 def test_the_benchmarks_models_have_their_real_sizes():

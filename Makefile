@@ -8,6 +8,8 @@ MAX_JOBS ?= $(shell nproc)
 SANITIZER ?= address,undefined
 CMAKE_FLAGS ?=
 PYTEST_FLAGS ?=
+GPU_FLAGS ?=
+FUZZ_FLAGS ?= -seed=1 -runs=20000
 
 active_python := $(shell command -v $(PYTHON))
 export PYTHONPATH := $(CURDIR)/python$(if $(PYTHONPATH),:$(PYTHONPATH))
@@ -22,7 +24,7 @@ configure = cmake -S . -B $(1) $(if $(shell command -v ninja),-G Ninja) \
 comma := ,
 cpp_build = $(BUILD)/test-$(subst $(comma),-,$(SANITIZER))
 
-.PHONY: build demo test test-cpp test-python lint tidy check-packages clean
+.PHONY: build demo test test-cpp test-python test-gpu fuzz lint tidy check-packages clean
 .NOTPARALLEL:
 
 build:
@@ -42,6 +44,15 @@ test-cpp:
 
 test-python: build
 	$(call python_with,test) -m pytest $(PYTEST_FLAGS)
+
+test-gpu: build
+	$(call python_with,test) tools/check_gpu.py --logs $(BUILD)/gpu-checks $(GPU_FLAGS)
+
+fuzz:
+	cmake -S test/fuzz -B $(BUILD)/fuzz -DCMAKE_CXX_COMPILER=clang++
+	cmake --build $(BUILD)/fuzz --parallel $(MAX_JOBS)
+	$(BUILD)/fuzz/planner_fuzzer -artifact_prefix=$(BUILD)/fuzz/ -max_len=600 -len_control=0 \
+	  -timeout=20 -verbosity=0 -print_final_stats=1 $(FUZZ_FLAGS)
 
 lint:
 	$(call python_with,lint) -m ruff check

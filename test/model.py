@@ -1,6 +1,7 @@
 """An independent model of the contract: the cast rules, and views as lists of byte offsets."""
 
 import math
+import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +23,8 @@ def name(dtype):
 
 def raw(tensor):
     """The bytes of each element, as rows."""
+    if tensor.dtype == torch.bool:  # PyTorch's copies would turn each byte into 0 or 1.
+        tensor = tensor.view(torch.uint8)
     flat = tensor.detach().cpu().resolve_conj().resolve_neg().contiguous().view(-1)
     return flat.as_strided(flat.shape, (1,)).view(torch.uint8).view(-1, tensor.itemsize)
 
@@ -75,7 +78,9 @@ def assert_same(actual, expected, any_nan=False):
         actual, expected = parts(actual), parts(expected)
     wrong = (raw(actual) != raw(expected)).any(1)
     if any_nan and actual.is_floating_point() and wrong.any():
-        wrong &= ~(actual.cpu().double().isnan() & expected.cpu().double().isnan()).reshape(-1)
+        wrong &= ~(
+            actual.cpu().double().isnan().flatten() & expected.cpu().double().isnan().flatten()
+        )
     if wrong.any():
         first = int(wrong.nonzero()[0])
         raise AssertionError(
@@ -92,25 +97,34 @@ class Geometry:
     start: int
     """In bytes, which need not be whole elements."""
 
+    def axes(self):
+        return zip(self.shape, self.strides, strict=True)
+
+    def within(self, memory):
+        """As a view of a tensor of bytes."""
+        offset, skew = divmod(self.start, self.dtype.itemsize)
+        storage = memory.untyped_storage()
+        empty = torch.empty(0, dtype=self.dtype, device=memory.device)
+        return empty.set_(storage[skew:] if skew else storage, offset, self.shape, self.strides)
+
     def byte_indices(self):
         """A row for each element, in row-major order."""
         offsets = np.zeros(1, dtype=np.int64)
-        for size, stride in zip(self.shape, self.strides, strict=True):
+        for size, stride in self.axes():
             offsets = (offsets[:, None] + np.arange(size) * stride).reshape(-1)
         width = self.dtype.itemsize
         return torch.from_numpy(self.start + offsets[:, None] * width + np.arange(width))
 
     def end(self):
-        reach = sum(
-            (size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True)
-        )
+        reach = sum((size - 1) * stride for size, stride in self.axes())
         return self.start + (reach + 1) * self.dtype.itemsize
 
 
 class Buffer:
     """Random bytes in some place, and what the model says that they should be."""
 
-    GUARD = 64
+    # Without the caching allocator, compute-sanitizer sees reads too, if no guard hides them.
+    GUARD = 0 if os.environ.get("PYTORCH_NO_CUDA_MEMORY_CACHING") else 64
 
     def __init__(self, place, *geometries):
         size = max(geometry.end() for geometry in geometries) + self.GUARD
@@ -118,12 +132,7 @@ class Buffer:
         self.actual = put(self.expected, place)
 
     def view(self, geometry):
-        offset, skew = divmod(geometry.start, geometry.dtype.itemsize)
-        storage = self.actual.untyped_storage()
-        empty = torch.empty(0, dtype=geometry.dtype, device=self.actual.device)
-        return empty.set_(
-            storage[skew:] if skew else storage, offset, geometry.shape, geometry.strides
-        )
+        return geometry.within(self.actual)
 
     def read(self, geometry):
         return self.expected[geometry.byte_indices()].view(geometry.dtype).view(-1)
@@ -141,19 +150,25 @@ class Buffer:
         assert torch.equal(self.actual.cpu(), self.expected), "a byte outside the view has changed"
 
 
+def one_in(rng, odds):
+    """Not rng.random(), which Hypothesis makes far from uniform. False is what it shrinks to."""
+    return rng.randrange(odds) == odds - 1
+
+
 def random_shape(rng, most=20_000):
     """Sizes on both sides of the vector, tile and channel thresholds."""
     sizes = [1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 31, 32, 33, 48, 64, 65, 96, 128, 129, 257, 400, 1031]
-    while True:
-        shape = tuple(rng.choice(sizes) for _ in range(rng.choice([0, 1, 2, 2, 2, 3, 3, 3, 4, 5])))
-        if math.prod(shape) <= most:
-            return shape
+    shape = []
+    for _ in range(rng.choice([0, 1, 2, 2, 2, 3, 3, 3, 4, 5])):
+        size = rng.choice([size for size in sizes if size * math.prod(shape) <= most])
+        shape.insert(rng.randint(0, len(shape)), size)
+    return tuple(shape)
 
 
 def random_geometry(rng, shape, dtype):
     """Permuted, padded, stepped and offset at random, with distinct elements."""
     order = list(range(len(shape)))
-    if rng.random() < 0.6:
+    if not one_in(rng, 3):
         rng.shuffle(order)
     padding = rng.choice([[0], [0], [0, 16], [0, 0, 1, 3]])
     strides = [0] * len(shape)
@@ -161,7 +176,7 @@ def random_geometry(rng, shape, dtype):
     for axis in reversed(order):
         strides[axis] = stride
         stride = stride * shape[axis] + rng.choice(padding)
-    skew = rng.choice([0] * 6 + [1, 2, 3, 5]) * dtype.itemsize + (rng.random() < 0.08)
+    skew = rng.choice([0] * 6 + [1, 2, 3, 5]) * dtype.itemsize + one_in(rng, 12)
     return Geometry(dtype, tuple(shape), tuple(strides), Buffer.GUARD + skew)
 
 
@@ -176,6 +191,6 @@ def random_reshape(rng, count):
 
 def random_dtypes(rng):
     """A destination's and a source's, equal half of the time."""
-    if rng.random() < 0.5:
+    if not one_in(rng, 2):
         return (rng.choice(ONE_OF_EACH_WIDTH),) * 2
     return rng.choice(DTYPES), rng.choice(DTYPES)

@@ -1,6 +1,9 @@
 """Places for tensors, and the marks that skip what this machine cannot run."""
 
+import os
+import re
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 import torch
@@ -32,7 +35,24 @@ TINY_LIMITS = {
     "min_list_dma_bytes": 1000,
     "min_dma_row_bytes": 8,
     "min_dma_bytes": 256,
+    "min_byte_tile_run": 17,
+    "max_dma_pitch": 4000,
+    "cpu_streaming_work_bytes": 5000,
+    "cpu_prefetching_work_bytes": 3000,
+    "cpu_thread_bytes": 1000,
 }
+
+
+def thresholds():
+    """Every field of the tuning data, by the name that tuned() takes, with its value."""
+    csrc, exchange = Path(__file__).parents[1] / "csrc", torch.ops.blit._exchange_setting
+    values = {}
+    for header in ("core/planner.h", "link/limits.h", "cuda/tuning.h", "cpu/tuning.h"):
+        for field in re.findall(r"^  int64_t (\w+) =", (csrc / header).read_text(), re.MULTILINE):
+            name = f"cpu_{field}" if header.startswith("cpu") else field
+            values[name] = exchange(name, 1)
+            exchange(name, values[name])
+    return values
 
 
 def on_places(*places):
@@ -46,9 +66,12 @@ def put(tensor, place):
 
 
 def finish():
-    if GPUS:
-        for index in range(GPUS):
-            torch.cuda.synchronize(index)
+    for index in range(GPUS):
+        torch.cuda.synchronize(index)
+
+
+def resident_bytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
 def keep_busy(milliseconds=50):

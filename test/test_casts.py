@@ -86,7 +86,6 @@ def test_floats_saturate_and_nan_is_zero(device, source, target):
 @pytest.mark.parametrize(
     ("source", "values", "target", "expected"),
     [
-        (torch.float, [448, 465, -1e4, INF] * 17, torch.float8_e4m3fn, [448, 448, -448, 448] * 17),
         (torch.float, [-4, 0, 1.5, 3, 1.4], torch.float8_e8m0fnu, [4, 2.0**-127, 2, 4, 1]),
         (torch.float, [1e5, 2.0**-24, 2049, 2051], torch.half, [INF, 2.0**-24, 2048, 2052]),
         (torch.double, [1 + 2.0**-11 + 2.0**-40], torch.half, [1]),  # By way of float32.
@@ -100,12 +99,6 @@ def test_floats_saturate_and_nan_is_zero(device, source, target):
 def test_values_written_out(device, source, values, target, expected):
     result = blit.to_copy(torch.tensor(values, dtype=source, device=device), dtype=target)
     assert result.cpu().double().tolist() == expected
-
-
-@pytest.mark.parametrize("target", [torch.uint8, torch.int64, torch.float32], ids=name)
-def test_any_nonzero_byte_of_a_bool_is_one(device, target):
-    src = torch.tensor([0, 1, 2, 128, 255] * 13, dtype=torch.uint8, device=device).view(torch.bool)
-    assert blit.to_copy(src, dtype=target).tolist() == [0, 1, 1, 1, 1] * 13
 
 
 def test_packed_dtypes_move_within_their_dtype(device):

@@ -1,10 +1,10 @@
-"""More than 2^32 elements, and strides of more than 2^32 bytes."""
+"""Every operator past 2^31 and 2^32 elements, and with strides that pass 2^32 bytes."""
 
 import os
 
 import pytest
 import torch
-from support import needs_gpu
+from support import DEVICES, finish, needs_gpu, on_places
 
 import torch_blit as blit
 
@@ -13,14 +13,9 @@ MARKS = [0, 2**31 - 1, 2**31, 2**32 - 1, 2**32, COUNT - 1]
 pytestmark = pytest.mark.large
 
 
-@pytest.fixture(autouse=True)
-def _release_gpu_memory():
-    yield
-    torch.cuda.empty_cache()
-
-
 def require(device, gibibytes):
     if device == "cuda":
+        torch.cuda.empty_cache()
         free = torch.cuda.mem_get_info()[0]
     else:
         free = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
@@ -28,23 +23,119 @@ def require(device, gibibytes):
         pytest.skip(f"needs {gibibytes} GiB on {device}")
 
 
+def mark(tensor):
+    tensor.zero_()
+    for value, position in enumerate(MARKS, 1):
+        tensor[position : position + 1] = value
+    return tensor
+
+
 def marked(device):
-    src = blit.fill_(torch.empty(COUNT, dtype=torch.uint8, device=device), 0)
-    return blit.set_sparse_(src, MARKS, range(1, 7))
+    return mark(torch.empty(COUNT, dtype=torch.uint8, device=device))
 
 
 def assert_marked(tensor, background=0):
-    assert [tensor[i].item() - background for i in MARKS] == [1, 2, 3, 4, 5, 6]
-    assert sum(int((part != background).count_nonzero()) for part in tensor.split(2**27)) == 6
+    """It leaves the marks erased."""
+    for value, position in enumerate(MARKS, 1):
+        if position < len(tensor):
+            assert tensor[position].item() == background + value
+            tensor[position] = background
+    assert [bound.item() for bound in tensor.aminmax()] == [background] * 2
 
 
-def test_fill_copy_add_and_swap(device):
-    require(device, 10)
-    src = marked(device)
-    dst = blit.add_(blit.to_copy(src, dtype=torch.int8), 10)
-    blit.swap_(dst.view(torch.uint8), src)
-    assert_marked(src, 10)
-    assert_marked(dst)
+@pytest.fixture(scope="module", params=[on_places(device) for device in DEVICES])
+def buffers(request):
+    """Shared, because new pages would cost more than the work."""
+    require(request.param, 9)  # And half as much again for a moment, in to_copy.
+    return torch.empty(2, COUNT + 64, dtype=torch.uint8, device=request.param)
+
+
+@pytest.fixture(params=[2**31 + 2**20, COUNT], ids=["2^31", "2^32"])
+def sides(request, buffers):
+    """A destination of nines and a marked source. What follows the destination must stay nines."""
+    count = request.param
+    yield buffers[0, : count + 64].fill_(9)[:count], mark(buffers[1, :count])
+    assert (buffers[0, count : count + 64] == 9).all()
+
+
+def by_rows(dst, src):
+    order = torch.arange(len(dst) - 1, -1, -1)
+    blit.copy_blocks_(dst, src, order, order, dim=0)
+
+
+MOVES = {
+    "copy_": blit.copy_,
+    "copy_ with a cast": lambda dst, src: blit.copy_(dst.view(torch.int8), src),
+    "copy_flat_": lambda dst, src: blit.copy_flat_(dst, src, count=dst.numel()),
+    "copy_tile_": lambda dst, src: blit.copy_tile_(dst, src, *dst.shape),
+    "peer_copy_": blit.peer_copy_,
+    "to_copy": lambda dst, src: dst.view(torch.int8).copy_(blit.to_copy(src, dtype=torch.int8)),
+    "swap_": blit.swap_,
+    "swap_ the other way": lambda dst, src: blit.swap_(src, dst),
+    "foreach_copy_": lambda dst, src: blit.foreach_copy_([dst], [src]),
+    "foreach_swap_": lambda dst, src: blit.foreach_swap_([dst], [src]),
+    "copy_blocks_": by_rows,
+}
+
+
+@pytest.mark.parametrize("move", MOVES)
+def test_a_move(sides, move):
+    MOVES[move](*(side.view(-1, 2**20) for side in sides))
+    assert_marked(sides[0])
+
+
+@pytest.mark.parametrize("fill", [blit.fill_, lambda x, value: blit.foreach_fill_([x], value)])
+def test_fill_and_set_sparse(sides, fill):
+    dst, _ = sides
+    fill(dst, 20)
+    assert_marked(blit.set_sparse_(dst, MARKS, range(21, 27), skip_invalid=True), 20)
+
+
+def test_add(sides):
+    assert_marked(blit.add_(sides[1], 10), 10)
+
+
+def test_sequence(sides):
+    x = blit.sequence_(sides[0].view(torch.float8_e5m2), 0, 2.0**-20)
+    expected = [0, 2048, 2048, 4096, 4096, 4096]
+    assert all(x[i].item() == e for i, e in zip(MARKS, expected, strict=True) if i < len(x))
+
+
+@pytest.mark.parametrize("turned", [False, True])
+@pytest.mark.parametrize(("shape", "pitch"), [((2, 4000), 2**32 + 16), ((33, 96), 2**27 + 16)])
+def test_strides_past_four_gibibytes(buffers, shape, pitch, turned):
+    def run(operator, dst, src):
+        dst.fill_(9)
+        src.copy_(torch.arange(src.numel()).view(shape) % 101)
+        operator(dst, src)
+        return torch.stack([dst.cpu(), src.cpu()])
+
+    far = [side.as_strided(shape, (pitch, 1)) for side in buffers]
+    near = [torch.empty(shape, dtype=torch.uint8) for _ in range(2)]
+    columns = torch.empty(shape[::-1], dtype=torch.uint8, device=buffers.device).t()
+    pairs = [(far[0], columns), (columns, far[1]), (far[0], near[1].clone())] if turned else [far]
+    for operator in [
+        *(move for name, move in MOVES.items() if name != "peer_copy_"),  # It takes no strides.
+        lambda dst, src: blit.fill_(dst, 3),
+        lambda dst, src: blit.foreach_fill_([dst, src], 3),
+        lambda dst, src: blit.add_(src, 3),
+        lambda dst, src: blit.sequence_(dst, 3),
+        lambda dst, src: blit.set_sparse_(dst, [1, dst.numel() - 1], [4, 5]),
+    ]:
+        expected = run(operator, *near)
+        assert all(torch.equal(run(operator, *pair), expected) for pair in pairs)
+
+
+@needs_gpu
+def test_pitches_on_both_sides_of_the_drivers_limit():
+    require("cpu", 3)
+    memory = blit.empty_pinned(2**31 + 2**13, dtype=torch.uint8)
+    values = torch.randint(256, (2, 4096), dtype=torch.uint8, device="cuda")
+    for pitch in (2**31 - 1, 2**31):
+        host = blit.copy_(memory.as_strided((2, 4096), (pitch, 1)).zero_(), values, True)
+        finish()
+        assert torch.equal(host, values.cpu())
+        assert torch.equal(blit.copy_(torch.zeros_like(values), host), values)
 
 
 @needs_gpu
@@ -62,42 +153,27 @@ def test_transposition_and_reshape():
 
 
 @needs_gpu
-def test_sequence():
-    require("cuda", 36)
-    x = blit.sequence_(torch.empty(COUNT, dtype=torch.int64, device="cuda"))
-    assert [x[i].item() for i in MARKS] == [*MARKS[:-1], 4296015871]
-
-
-@needs_gpu
 def test_over_the_link():
     require("cuda", 14)
     require("cpu", 5)
     assert_marked(blit.to_copy(blit.to_copy(marked("cuda"), "cpu"), "cuda", torch.half))
 
 
-def test_huge_strides(device):
-    require(device, 9)
-    base = torch.empty(2**31 + 200, device=device)
-    rows = base.as_strided((3, 40), (2**30 + 11, 1))
-    blit.sequence_(rows)
-    assert base[2**31 + 22].item() == 80
-    turned = blit.to_copy(rows.t(), "cpu", memory_format=torch.contiguous_format)
-    assert torch.equal(turned, torch.arange(120.0).view(3, 40).t())
+@needs_gpu
+def test_a_sequence_of_int64():
+    """torch.arange in PyTorch 2.11 leaves the elements past 2^32 unwritten."""
+    require("cuda", 36)
+    x = blit.sequence_(torch.empty(COUNT, dtype=torch.int64, device="cuda"))
+    assert [x[i].item() for i in MARKS] == [*MARKS[:-1], 4296015871]
 
 
 @needs_gpu
-def test_a_list_entry():
+def test_a_list_entry_with_a_cast():
+    """pytorch/pytorch#156261"""
     require("cuda", 14)
-    dst = torch.empty(COUNT, dtype=torch.half, device="cuda")
-    blit.foreach_copy_([dst], [marked("cuda")])
-    assert_marked(dst)
-
-
-@needs_gpu
-def test_blocks():
-    require("cuda", 10)
-    src = marked("cuda").view(4097, -1)
-    order = torch.arange(4096, -1, -1)
-    dst = torch.empty(COUNT + 1, dtype=torch.uint8, device="cuda")[1:].view_as(src)
-    blit.copy_blocks_(dst, src, order, order, dim=0)
-    assert_marked(dst.view(-1))
+    src = marked("cuda")[: 2**32 + 100]
+    src[-1] = 7
+    dst = torch.empty_like(src, dtype=torch.half)
+    blit.foreach_copy_([dst], [src])
+    assert dst[-1] == 7
+    assert_marked(dst[:-1])

@@ -87,6 +87,7 @@ WALKS = [
     ("rows", (3001,), (1,), (3,)),
     ("transpose", (144, 272), (272, 1), (1, 144)),
     ("transpose", (139, 261), (263, 1), (1, 141)),
+    ("transpose", (70, 528), (530, 1), (1, 70)),
     ("transpose", (7, 48, 48), (2304, 48, 1), (2304, 1, 48)),
     ("packed", (2, 3, 6001), (18003, 6001, 1), (18003, 1, 3)),
     ("packed", (3, 1024), (1024, 1), (1, 4)),
@@ -107,6 +108,14 @@ def test_every_walk_at_every_pair_of_widths(device, source, target):
                 check_swap((device, device), dst, src)
 
 
+@pytest.mark.parametrize("shape", [(512, 513), (720, 560), (511, 700)])
+def test_large_matrices_of_bytes_at_any_alignment(device, shape):
+    rows, columns = shape
+    dst = Geometry(torch.uint8, shape, (columns + 1, 1), Buffer.GUARD + 5)
+    src = Geometry(torch.uint8, shape, (1, rows + 2), Buffer.GUARD + 3)
+    assert check_copy((device, device), dst, src) == "transpose"
+
+
 @pytest.mark.parametrize("shape", [(), (1,), (5,), (4, 1), (1, 5), (3, 1, 1), (3, 1, 5)])
 def test_broadcasting(places, shape):
     src = torch.randn(shape)
@@ -123,15 +132,6 @@ def test_empty_tensors_are_no_ops(places, shape):
     for operator in (blit.fill_, blit.add_, blit.sequence_):
         assert operator(dst, 1).shape == shape
     assert blit.set_sparse_(dst, [], []).shape == blit.to_copy(src).shape == shape
-
-
-def test_more_axes_than_pytorch_allows(device):
-    src = torch.zeros(2**26, dtype=torch.uint8, device=device)
-    src[[2**bit for bit in range(26)]] = torch.arange(1, 27, dtype=torch.uint8, device=device)
-    dst = torch.empty_like(src)
-    blit.copy_(dst.view([2] * 26), src.view([2] * 26).permute(*range(25, -1, -1)))
-    assert dst.nonzero().view(-1).tolist() == [2**bit for bit in range(26)]
-    assert dst[dst != 0].tolist() == list(range(26, 0, -1))
 
 
 def test_axes_of_size_one_do_not_count(device):

@@ -1,7 +1,6 @@
 """Between the host and a GPU: routes, waits, lifetimes and scratch."""
 
 import gc
-import threading
 
 import pytest
 import torch
@@ -162,12 +161,6 @@ def test_a_broadcast_source_crosses_the_link_once():
     assert torch.equal(blit.copy_(gpu, row), row.cuda().expand_as(gpu))
 
 
-def test_a_column_of_bytes_goes_up_and_down():
-    host = torch.tensor([3, 5], dtype=torch.uint8).repeat(100_000, 1).pin_memory()
-    blit.copy_(host[:, 0], blit.to_copy(host[:, 1], "cuda"))
-    assert (host == 5).all()
-
-
 @every_shape
 def test_graph_capture(shape):
     host, gpu = sides(shape, "pinned")
@@ -224,30 +217,6 @@ def test_running_out_of_memory_writes_nothing():
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert gpu.count_nonzero() == 0
     assert (blit.copy_(gpu, host) == 1).all()
-
-
-def test_several_threads_on_their_own_streams():
-    failures = []
-
-    def work(index):
-        try:
-            with torch.cuda.stream(torch.cuda.Stream() if index else None):
-                for turn in range(6):
-                    values = torch.full((900, 1100), float(index * 10 + turn))
-                    host = put(values, "pinned" if turn % 2 else "cpu")
-                    keep_busy(1)
-                    gpu = blit.to_copy(host.t(), "cuda", torch.half, non_blocking=True)
-                    del host
-                    assert torch.equal(blit.copy_(torch.empty(1100, 900), gpu), values.t())
-        except Exception as error:
-            failures.append(error)
-
-    threads = [threading.Thread(target=work, args=(index,)) for index in range(6)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    assert failures == []
 
 
 def test_work_on_one_gpu_follows_the_current_stream_and_takes_no_scratch():

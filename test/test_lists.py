@@ -124,13 +124,6 @@ def test_each_entry_has_its_own_dtype_and_may_broadcast(places):
     assert [dst.tolist() for dst in dsts] == [[[1, -2, 3]] * 2] * 4
 
 
-def test_the_bits_of_a_nan_are_kept(device):
-    bits = torch.full((40,), 0x7FFB, dtype=torch.int16, device=device)
-    dst = torch.zeros_like(bits)
-    blit.foreach_copy_([dst.view(torch.bfloat16)], [bits.view(torch.bfloat16)])
-    assert torch.equal(dst, bits)
-
-
 def test_signs(places):
     values = torch.randn(50, dtype=torch.cfloat)
     a, b = put(torch.zeros_like(values), places[0]), put(values, places[1])

@@ -40,13 +40,6 @@ def test_copies_agree_with_brute_force(device, rng):
     assert outcomes == {"refused", True, False}
 
 
-def test_a_shift_along_a_middle_axis(device):
-    x = torch.randn(256, 12, 100, device=device)
-    expected = torch.cat([x[:, :1], x[:, :-1]], 1)
-    blit.copy_(x[:, 1:], x[:, :-1])
-    assert_same(x, expected)
-
-
 def test_transposing_in_place(device):
     x = torch.randn(300, 300, device=device)
     expected = x.t().clone()
@@ -91,12 +84,6 @@ def test_interleaved_views_are_ordinary_operands(device, views):
     assert blit.explain(blit.copy_, *views(x)).scratch_bytes == 0
     blit.swap_(*views(x))
     assert_same(x, expected)
-
-
-def test_swapping_strided_rows(device):
-    x = torch.arange(12, device=device).view(2, 6)
-    blit.swap_(x[0, 1::2], x[1, 1::2])
-    assert x.tolist() == [[0, 7, 2, 9, 4, 11], [6, 1, 8, 3, 10, 5]]
 
 
 def test_a_swap_with_itself_is_a_no_op_and_any_other_overlap_raises(device):

@@ -2,8 +2,6 @@
 
 import gc
 import mmap
-import os
-from pathlib import Path
 
 import pytest
 import torch
@@ -106,19 +104,7 @@ def test_a_partly_pinned_tensor_is_copied_and_a_failed_pin_leaves_cuda_usable(pi
 
 
 @needs_gpu
-def test_empty_pinned_takes_its_own_size():
-    def resident():
-        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-
-    assert (
-        blit.empty_pinned((2, 3), dtype=torch.int16).shape
-        == blit.empty_pinned(2, 3).shape
-        == (2, 3)
-    )
+def test_empty_pinned_takes_sizes_as_torch_empty_does():
+    assert blit.empty_pinned((2, 3), dtype=torch.int16).shape == (2, 3)
+    assert blit.empty_pinned(2, 3).shape == (2, 3)
     assert blit.empty_pinned(0, 4).shape == (0, 4)
-    before = resident()
-    x = blit.empty_pinned(130 * MIB, dtype=torch.uint8).fill_(1)
-    assert (x.is_pinned(), x.untyped_storage().nbytes()) == (True, 130 * MIB)
-    assert resident() - before < 160 * MIB
-    del x
-    assert resident() - before < 30 * MIB

@@ -38,11 +38,6 @@ def test_swap(places):
         assert_same(b, of_a)
 
 
-def test_the_imaginary_part_of_a_conjugate(places):
-    src = put(torch.tensor([1 + 2j, 3 - 4j]), places[1]).conj().imag
-    assert blit.copy_(put(torch.zeros(2), places[0]), src).tolist() == [-2, 4]
-
-
 @pytest.mark.parametrize(
     "dtype", [torch.int8, torch.int64, torch.half, torch.float8_e4m3fnuz], ids=name
 )

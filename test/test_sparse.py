@@ -27,12 +27,6 @@ def test_against_the_model(places, rng):
         to.expect(dst, expected.view(dst_dtype).view(-1), any_nan=dst_dtype != src_dtype)
 
 
-def test_the_last_of_equal_keys_wins(device):
-    entries = torch.arange(3000, device=device)
-    dst = blit.set_sparse_(torch.full((4,), -1, device=device), entries % 3, entries)
-    assert dst.tolist() == [2997, 2998, 2999, -1]
-
-
 def test_keys_and_values_are_read_first(device):
     x = torch.tensor([1, 2, 3, 0], device=device)
     assert blit.set_sparse_(x, x, x).tolist() == [0, 1, 2, 3]

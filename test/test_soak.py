@@ -1,0 +1,154 @@
+"""Eight threads send tensors round every route, free them at once, and run out of memory.
+
+TORCH_BLIT_SOAK_SECONDS says for how long, and PYTORCH_CUDA_ALLOC_CONF with which allocator.
+"""
+
+import ctypes
+import gc
+import os
+import random
+import threading
+import time
+from collections import Counter
+
+import torch
+from support import MIB, needs_gpu, resident_bytes
+
+import torch_blit as blit
+from torch_blit._tuning import tuned
+
+SECONDS = float(os.environ.get("TORCH_BLIT_SOAK_SECONDS", "4"))
+THREADS, ROUNDS = 8, 4
+M_MMAP_THRESHOLD = -3
+DTYPES = [torch.uint8, torch.bfloat16, torch.float32, torch.float32, torch.int64]
+SHAPES = [(3, 5), (40, 70), (301, 257), (900, 1100), (2500, 2050)]
+ALLOCATORS = {
+    "cuda": lambda count, dtype: torch.empty(count, dtype=dtype, device="cuda"),
+    "pageable": lambda count, dtype: torch.empty(count, dtype=dtype),
+    "pinned": lambda count, dtype: torch.empty(count, dtype=dtype, pin_memory=True),
+    "empty_pinned": lambda count, dtype: blit.empty_pinned(count, dtype=dtype),
+}
+
+
+def by_list(dst, src, **options):
+    blit.foreach_copy_(dst.tensor_split(3), src.tensor_split(3), **options)
+
+
+def by_blocks(dst, src, **options):
+    order = torch.arange(len(src) - 1, -1, -1)
+    blit.copy_blocks_(dst, src, order, order, dim=0, cast=True, **options)
+
+
+def by_swapping_lists(dst, src, **options):
+    blit.foreach_swap_(dst.tensor_split(3), src.tensor_split(3), **options)
+
+
+COPIES = [blit.copy_, blit.copy_, blit.copy_flat_, by_list, by_blocks]
+SWAPS = [blit.swap_, by_swapping_lists]
+
+
+def blank(rng, shape, dtype, place):
+    rows, columns = shape
+    memory = ALLOCATORS[place](rows * (columns + 3), dtype)
+    strides = rng.choice([(columns, 1), (columns, 1), (columns + 3, 1), (1, rows)])
+    return memory.as_strided(shape, strides)
+
+
+def hop(rng, src, counts):
+    """The same values somewhere else, but never from host to host, which would ignore streams."""
+    place = "cuda"
+    if src.is_cuda:
+        place = rng.choice(["cuda", *["pageable", "pinned"] * 4, "empty_pinned"])
+    move = rng.choice(COPIES + SWAPS)
+    dst = blank(rng, src.shape, src.dtype if move in SWAPS else rng.choice(DTYPES), place)
+    non_blocking = rng.random() < 0.8
+    if move in COPIES and rng.random() < 0.1:
+        try:
+            with tuned(steps_until_failure=rng.randint(1, 9)):
+                move(dst, src, non_blocking=non_blocking)
+            return dst
+        except torch.OutOfMemoryError:
+            counts["failures that were injected"] += 1
+    move(dst, src, non_blocking=non_blocking)
+    return dst
+
+
+def trip(rng, originals, counts):
+    original = rng.choice(originals)
+    tensor = blit.add_(blit.to_copy(original), offset := rng.randrange(100))
+    if rng.random() < 0.3:
+        torch.cuda._sleep(2_000_000)  # The host runs ahead, and frees what is still in use.
+    for _ in range(6):
+        tensor = hop(rng, tensor, counts)
+    result = blit.to_copy(tensor, "cuda", torch.uint8, non_blocking=True)
+    counts["right" if torch.equal(result, original + offset) else "wrong"] += 1
+
+
+def travel(seed, stream, originals, stop, counts):
+    rng = random.Random(seed)
+    with torch.cuda.stream(stream):
+        while not stop.is_set():
+            try:
+                trip(rng, originals, counts)
+            except torch.OutOfMemoryError:
+                counts["trips that ran out of memory"] += 1
+    counts["threads that finished"] += 1
+
+
+def starve_for_a_moment():
+    torch.cuda.set_per_process_memory_fraction(1e-6)
+    try:
+        torch.cuda.empty_cache()
+        time.sleep(0.03)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+
+
+def run_round(number, streams, originals):
+    stop, counts = threading.Event(), [Counter() for _ in streams]
+    threads = [
+        threading.Thread(
+            target=travel, args=(number * THREADS + i, s, originals, stop, counts[i]), daemon=True
+        )
+        for i, s in enumerate(streams)
+    ]
+    for thread in threads:
+        thread.start()
+    deadline = time.monotonic() + SECONDS / ROUNDS
+    while time.monotonic() < deadline:
+        time.sleep(0.5)
+        starve_for_a_moment()
+    stop.set()
+    for thread in threads:
+        thread.join(120)
+    return sum(counts, Counter())
+
+
+def memory_in_use():
+    gc.collect()
+    torch.cuda.synchronize()
+    torch.cuda.empty_cache()
+    torch._C._host_emptyCache()
+    ctypes.CDLL(None).malloc_trim(0)
+    pinned = torch.cuda.host_memory_stats().get("allocated_bytes.current", 0)
+    return {"gpu": torch.cuda.memory_allocated(), "pinned": pinned, "host": resident_bytes()}
+
+
+@needs_gpu
+def test_nothing_is_wrong_hangs_or_leaks():
+    # Or each thread's arena would keep up to 64 MiB of what was freed, which looks like a leak.
+    ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, MIB)
+    originals = [torch.randint(100, shape, dtype=torch.uint8, device="cuda") for shape in SHAPES]
+    streams = [torch.cuda.Stream() for _ in range(THREADS)]
+    torch.cuda.synchronize()
+    counts, memory = Counter(), []
+    for number in range(ROUNDS):
+        counts += run_round(number, streams, originals)
+        assert counts["threads that finished"] == THREADS * (number + 1)
+        memory.append(memory_in_use())
+    print(torch.cuda.get_allocator_backend(), dict(counts), memory)
+    assert counts["wrong"] == 0
+    assert min(counts["right"], counts["failures that were injected"]) > 0
+    # The first rounds load kernels and start threads' pools.
+    assert (memory[-1]["gpu"], memory[-1]["pinned"]) == (memory[0]["gpu"], memory[0]["pinned"])
+    assert memory[-1]["host"] - memory[1]["host"] < 64 * MIB

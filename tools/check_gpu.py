@@ -1,0 +1,129 @@
+"""Runs every check that needs a GPU, and keeps a log of each.
+
+The checks share the card, so it should have no other work. They take about six minutes on an H100.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
+PROPERTIES = "test/test_properties.py::test_with_a_gpu"
+ALLOCATORS = {
+    "native": "",
+    "expandable": "expandable_segments:True",
+    "async": "backend:cudaMallocAsync",
+}
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    command: list[str]
+    environment: dict[str, str] = field(default_factory=dict)
+
+
+def sanitized(tool: str) -> Check:
+    # initcheck must see PyTorch's kernels too, or it would miss what they wrote.
+    ours = [] if tool == "initcheck" else ["--kernel-name", "kns=blit"]
+    # The driver's refusals are answers to questions, here and in PyTorch.
+    options = ["--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no", *ours]
+    kernels = ["every_walk_at_every_pair_of_widths", "large_matrices_of_bytes_at_any_alignment"]
+    tests = [f"test/test_layouts.py::test_{name}" for name in kernels]
+    # racecheck is slow, and looks only at shared memory, whose kernels those two tests reach.
+    tests += [] if tool == "racecheck" else [PROPERTIES]
+    return Check(
+        tool,
+        ["compute-sanitizer", *options, *PYTEST, *tests, "-k", "gpu or cuda"],
+        {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"},  # Or an overrun would stay inside the cache.
+    )
+
+
+def rounds_of_checks(cases: int, soak_seconds: int) -> list[list[Check]]:
+    """The checks of a round run side by side."""
+    workers = ["-n", str(max((os.cpu_count() or 1) // 2, 1))]
+    soaks = [
+        Check(
+            f"soak-{name}",
+            [*PYTEST, "-s", "test/test_soak.py"],
+            {"TORCH_BLIT_SOAK_SECONDS": str(soak_seconds), "PYTORCH_CUDA_ALLOC_CONF": setting},
+        )
+        for name, setting in ALLOCATORS.items()
+    ]
+    return [
+        [
+            Check("suite", [*PYTEST, *workers, "-m", "not large", "--durations=10"]),
+            Check(
+                "large", [*PYTEST, "test/test_large.py", "--durations=3"], {"OMP_NUM_THREADS": "8"}
+            ),
+        ],
+        [
+            Check(
+                "properties",
+                [*PYTEST, *workers, "-rP", PROPERTIES],
+                {"TORCH_BLIT_CASES": str(cases)},
+            ),
+            *map(sanitized, ["memcheck", "racecheck", "initcheck", "synccheck"]),
+            *soaks,
+        ],
+    ]
+
+
+def run(logs: Path, check: Check) -> bool:
+    log, start = logs / f"{check.name}.log", time.monotonic()
+    environment = {
+        **os.environ,
+        "OMP_NUM_THREADS": "2",
+        "PYTHONUNBUFFERED": "1",
+        **check.environment,
+    }
+    with log.open("w") as output:
+        done = subprocess.run(
+            check.command, cwd=ROOT, env=environment, stdout=output, stderr=subprocess.STDOUT
+        )
+    verdict = "passed" if done.returncode == 0 else f"FAILED, see {log}"
+    last_line = log.read_text().rstrip().rpartition("\n")[2]
+    print(f"{check.name}: {verdict}, in {time.monotonic() - start:.0f} s: {last_line}", flush=True)
+    return done.returncode == 0
+
+
+def require_tools() -> None:
+    """Without a GPU every test would skip, and so pass."""
+    probe = "import torch, torch_blit as b; assert b.build_info.cuda and torch.cuda.is_available()"
+    if subprocess.run([sys.executable, "-c", probe], capture_output=True).returncode != 0:
+        raise SystemExit("These checks need a GPU, and torch-blit built with CUDA.")
+    if shutil.which("compute-sanitizer") is None:
+        raise SystemExit("These checks need the CUDA Toolkit's compute-sanitizer on PATH.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="the checks to run (default: all)")
+    parser.add_argument("--cases", type=int, default=100_000, help="random calls")
+    parser.add_argument("--soak-seconds", type=int, default=180)
+    parser.add_argument("--logs", type=Path, default=ROOT / "build" / "gpu-checks")
+    arguments = parser.parse_args()
+    rounds = rounds_of_checks(arguments.cases, arguments.soak_seconds)
+    known = [check.name for checks in rounds for check in checks]
+    if not set(arguments.names) <= set(known):
+        parser.error(f"the checks are {', '.join(known)}")
+    require_tools()
+    arguments.logs.mkdir(parents=True, exist_ok=True)
+    passed: list[bool] = []
+    for checks in rounds:
+        wanted = [check for check in checks if check.name in (arguments.names or known)]
+        with ThreadPoolExecutor(len(checks)) as pool:
+            passed += pool.map(partial(run, arguments.logs), wanted)
+    raise SystemExit(not all(passed))
+
+
+if __name__ == "__main__":
+    main()

@@ -70,6 +70,14 @@ BAD_CALLS = {
         x, x[None] + 1, 1, 1
     ),
     "to_copy: src reaches past its storage": lambda x: blit.to_copy(freed(x)),
+    "to_copy: device is a dtype": lambda x: blit.to_copy(x, torch.half),
+    "to: device is a Tensor": lambda x: blit.to([x], x),
+    "foreach_copy_: srcs[1] is None, not a tensor": lambda x: blit.foreach_copy_(
+        [x, x], [x + 1, None]
+    ),
+    "foreach_swap_: a[0] is 'w', not a tensor": lambda x: blit.foreach_swap_({"w": x}, [x + 1]),
+    "foreach_fill_: dsts[1] is None": lambda x: blit.foreach_fill_([x, None], 1),
+    "copy_blocks_: srcs[0] is 1": lambda x: blit.copy_blocks_(x, [1], [0], [0], dim=0),
     "swap_: a is float32, but b is int32": lambda x: blit.swap_(x, x.int() + 1),
     "swap_: a has 15 elements, but b has 14": lambda x: blit.swap_(x, x.new_ones(14)),
     "swap_: b reaches past its storage": lambda x: blit.swap_(x, freed(x)),

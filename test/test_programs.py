@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import GPUS
+from support import GPUS, needs_gpu
 
 import torch_blit as blit
 from torch_blit.bench import TABLES, chart
@@ -98,6 +98,14 @@ def test_the_benchmarks_models_have_their_real_sizes():
     assert sizes == [(161, 25_557_032), (148, 124_439_808)]
 
 
-def test_the_examples_in_the_manual():
-    results = doctest.testfile(str(EXAMPLES.parent / "docs/operators.md"), module_relative=False)
-    assert (results.failed, results.attempted > 10) == (0, True)
+@pytest.mark.parametrize("page", ["operators", "differences", "porting"])
+def test_the_examples_in_the_manual(page):
+    results = doctest.testfile(str(EXAMPLES.parent / f"docs/{page}.md"), module_relative=False)
+    assert (results.failed, results.attempted > 3) == (0, True)
+
+
+@needs_gpu
+def test_the_example_in_the_readme():
+    code = (EXAMPLES.parent / "README.md").read_text().split("```python")[1].split("```")[0]
+    exec(code, names := {})
+    assert torch.equal(names["batch"].cpu(), names["images"].permute(0, 3, 1, 2).float())

@@ -37,6 +37,14 @@ def _listed(op: str, name: str, tensors: Iterable[Tensor]) -> list[Tensor]:
     return list(tensors)
 
 
+def _check_entries(op: str, **lists: list[Tensor]) -> None:
+    """torch.ops would say only that a list is no list of tensors."""
+    for name, entries in lists.items():
+        for position, entry in enumerate(entries):
+            if not isinstance(entry, Tensor):
+                raise RuntimeError(f"blit.{op}: {name}[{position}] is {entry!r}, not a tensor")
+
+
 def _copy_one_by_one(dsts: list[Tensor], srcs: list[Tensor], non_blocking: bool) -> None:
     """For lists with wrapper subclasses, which `copy_` leaves to their own methods."""
     pairs = list(zip(dsts, srcs, strict=True))
@@ -60,6 +68,7 @@ def foreach_copy_(
     to, of = _listed("foreach_copy_", "dsts", dsts), _listed("foreach_copy_", "srcs", srcs)
     if _called_directly("blit::foreach_copy_", to, of, non_blocking):
         return
+    _check_entries("foreach_copy_", dsts=to, srcs=of)
     if len(to) == len(of) and any(is_foreign_wrapper(tensor) for tensor in to + of):
         _copy_one_by_one(to, of, non_blocking)
     else:
@@ -70,12 +79,15 @@ def foreach_swap_(a: Iterable[Tensor], b: Iterable[Tensor], *, non_blocking: boo
     """`swap_` for each pair. One that is listed twice, as tied weights are, is swapped once."""
     first, second = _listed("foreach_swap_", "a", a), _listed("foreach_swap_", "b", b)
     if not _called_directly("blit::foreach_swap_", first, second, non_blocking):
+        _check_entries("foreach_swap_", a=first, b=second)
         _ops.foreach_swap_.default(first, second, non_blocking=non_blocking)
 
 
 def foreach_fill_(dsts: Iterable[Tensor], value: Number) -> None:
     """`fill_` for each tensor."""
-    _ops.foreach_fill_.default(_listed("foreach_fill_", "dsts", dsts), value)
+    to = _listed("foreach_fill_", "dsts", dsts)
+    _check_entries("foreach_fill_", dsts=to)
+    _ops.foreach_fill_.default(to, value)
 
 
 def copy_blocks_(
@@ -90,9 +102,12 @@ def copy_blocks_(
     skip_invalid: bool = False,
 ) -> None:
     """Copies block `src_index[i]` of each of `srcs` onto block `dst_index[i]` of its `dsts`."""
+    to = [dsts] if isinstance(dsts, Tensor) else list(dsts)
+    of = [srcs] if isinstance(srcs, Tensor) else list(srcs)
+    _check_entries("copy_blocks_", dsts=to, srcs=of)
     _ops.copy_blocks_.default(
-        [dsts] if isinstance(dsts, Tensor) else list(dsts),
-        [srcs] if isinstance(srcs, Tensor) else list(srcs),
+        to,
+        of,
         as_indices("copy_blocks_", "dst_index", dst_index, skip_invalid),
         as_indices("copy_blocks_", "src_index", src_index, skip_invalid),
         dim=dim,

@@ -63,6 +63,13 @@ def peer_copy_(dst: Tensor, src: Tensor, *, non_blocking: bool = False) -> Tenso
     return dst
 
 
+def as_device(op: str, device: torch.device | str | int) -> torch.device:
+    if isinstance(device, torch.dtype | Tensor):  # Tensor.to takes these in that place.
+        kind = type(device).__name__
+        raise RuntimeError(f"blit.{op}: device is a {kind}. Pass device= and dtype= by name")
+    return torch.device(device)
+
+
 def to_copy(
     src: Tensor,
     device: torch.device | str | int | None = None,
@@ -75,7 +82,7 @@ def to_copy(
     """`src.to(..., copy=True)`. A CPU result of a `non_blocking` download is pinned."""
     result: Tensor = _ops.to_copy.default(
         src,
-        None if device is None else torch.device(device),
+        None if device is None else as_device("to_copy", device),
         dtype,
         non_blocking=non_blocking,
         memory_format=memory_format,

@@ -11,7 +11,7 @@ from torch.nn.parameter import is_lazy
 
 from torch_blit._lists import foreach_copy_
 from torch_blit._nests import Path, flatten, match_tensors, path_text, refreshed
-from torch_blit._operators import to_copy
+from torch_blit._operators import as_device, to_copy
 from torch_blit._wrappers import is_foreign_wrapper
 
 T = TypeVar("T")
@@ -195,7 +195,7 @@ def _write_into(out: Any, obj: Any, request: _Request) -> Any:
 def _resolved(device: torch.device | str | int | None) -> torch.device | None:
     if device is None:
         return None
-    device = torch.device(device)
+    device = as_device("to", device)
     if device.type == "cuda" and device.index is None:
         return torch.device("cuda", torch.cuda.current_device())
     return torch.device("cpu") if device.type == "cpu" else device

@@ -11,6 +11,7 @@ constexpr int kNoTurn = -1;
 constexpr int64_t kMinSequenceRow = 32;
 constexpr int64_t kMinUniformRowBytes = 8;
 constexpr int64_t kMaxUniformRowBytes = 4096;
+constexpr int64_t kShortCastRowBytes = 1024;  // Streaming these does not repay a cast for each.
 
 int64_t bytes_touched(const Plan& plan) {
   const bool two_sided = plan.reads_source() && plan.action != Action::Add;
@@ -40,7 +41,7 @@ bool has_short_uniform_rows(const Work& work, const JointAxes& axes) {
   switch (work.plan.action) {
     case Action::Fill: return !work.stream && is_long_row(work, row.size);
     case Action::Copy: return row.src_stride == 0 && !(work.stream && work.actor.is_row(row));
-    case Action::Cast: return row.src_stride == 0;
+    case Action::Cast: return row.src_stride == 0 && !(work.stream && bytes > kShortCastRowBytes);
     default: return false;
   }
 }

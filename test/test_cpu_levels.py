@@ -204,6 +204,16 @@ def test_fill_add_and_sequence(rng):
         updates.test_sequence("cpu", rng, dtype)
 
 
+@pytest.mark.parametrize("dtype", [torch.half, torch.bfloat16], ids=name)
+def test_add_to_every_16_bit_float_at_every_level(force, dtype):
+    values = interesting(dtype)[1:]  # With a ragged end.
+    for level in LEVELS:
+        force(level)
+        for addend in (0.0, 0.1, -3.0, 1e-7, 60000.0):
+            expected = cast(values.float() + torch.tensor(addend), dtype)
+            assert_same(blit.add_(values.clone(), addend), expected, any_nan=True)
+
+
 def about_with_level(level):
     return subprocess.run(
         [sys.executable, "-m", "torch_blit"],

@@ -129,7 +129,15 @@ void Actor::swap_row(Address a, Address b, int64_t count, const Hints& hints) co
 void Actor::add_row(Address dst, int64_t count, int64_t ahead) const {
   const AddLoop add = loops_.add[index_of(loop_dtype(computed_.dtype))];
   if (keeps_bits()) return add(dst, count * dst_width_, pattern_, ahead);
-  const Converter read(loops_, computed_, plan_.dst_element);
+  const Element element = plan_.dst_element;
+  if (element == Element{DType::Half} || element == Element{DType::BFloat16}) {
+    const int64_t whole = count / kBlock * kBlock;
+    loops_.add[index_of(element.dtype)](dst, whole * dst_width_, pattern_, ahead);
+    if (whole == count) return;
+    dst += whole * dst_width_;
+    count -= whole;
+  }
+  const Converter read(loops_, computed_, element);
   const int64_t width = computed_.width();
   const int64_t most = kPieceBytes / width;
   Piece sums;

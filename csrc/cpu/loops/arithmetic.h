@@ -1,6 +1,7 @@
-// Add and sequence, in the types that the processor computes in.
+// Add and sequence, in the types that the processor computes in, and add in the 16-bit floats.
 #pragma once
 
+#include "csrc/cpu/loops/casts.h"
 #include "csrc/cpu/loops/vector.h"
 
 namespace blit::cpu::BLIT_LEVEL {
@@ -20,6 +21,22 @@ void add(Address dst, int64_t bytes, Bits128 pattern, int64_t ahead) {
   for (; at + kLaneBytes <= bytes; at += kLaneBytes) store(dst + at, load<Lane>(dst + at) + lane);
   for (int i = 0; at < bytes; ++i, at += sizeof(T)) {
     store(dst + at, static_cast<T>(load<T>(dst + at) + lane[i]));
+  }
+}
+
+// Takes whole blocks, and a float32 addend.
+template <class T>
+void add_by_way_of_float(Address dst, int64_t bytes, Bits128 pattern, int64_t ahead) {
+  constexpr int kBytes = kBlock * sizeof(T);
+  const auto addend = reinterpret<float>(pattern);
+  for (char* block = pointer_at(dst); bytes > 0; bytes -= kBytes, block += kBytes) {
+    prefetch_all<kBytes>(block, ahead);
+    alignas(kLineBytes) uint32_t sums[kBlock];
+    cast_block<float, T>(sums, block);
+    for (uint32_t& sum : sums) sum = bits_of(reinterpret<float>(sum) + addend);
+    alignas(kLineBytes) Bits<sizeof(T)> out[kBlock];
+    cast_block<T, float>(out, sums);
+    store_all<kBytes>(block, out);
   }
 }
 

@@ -73,6 +73,8 @@ constexpr Loops table() {
   list_width<4, 2, 3, 4>(loops);
   list_width<8>(loops);
   loops.spread[kMaxWidth] = spread<kMaxWidth>;
+  loops.add[index_of(DType::Half)] = add_by_way_of_float<c10::Half>;
+  loops.add[index_of(DType::BFloat16)] = add_by_way_of_float<c10::BFloat16>;
   loops.add[index_of(DType::Float)] = add<float>;
   loops.add[index_of(DType::Double)] = add<double>;
   loops.sequence[index_of(DType::Double)] = float_sequence;

@@ -2,7 +2,6 @@
 #include <torch/library.h>
 
 #include "csrc/cpu/level.h"
-#include "csrc/cpu/tuning.h"
 
 namespace blit::ops {
 namespace {
@@ -21,7 +20,6 @@ TORCH_LIBRARY_FRAGMENT(blit, m) {
   m.def("_cpu_level() -> str", current_level);
   m.def("_cpu_levels() -> str[]", level_names);
   m.def("_force_cpu_level(str name) -> ()", cpu::force_level);
-  m.def("_exchange_cpu_setting(str name, int value) -> int", cpu::exchange_tuning);
 }
 
 }  // namespace blit::ops

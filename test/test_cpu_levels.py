@@ -4,7 +4,6 @@ import math
 import os
 import subprocess
 import sys
-from contextlib import ExitStack
 from dataclasses import replace
 
 import pytest
@@ -30,6 +29,7 @@ from model import (
 from test_casts import interesting
 
 import torch_blit as blit
+from torch_blit._tuning import tuned
 
 pytestmark = pytest.mark.filterwarnings("ignore:Casting complex")
 LEVELS = torch.ops.blit._cpu_levels()
@@ -37,10 +37,10 @@ ON_CPU = ("cpu", "cpu")
 
 # Small tensors then stream, prefetch, take threads and have many tiles.
 AS_IF_LARGE = {
-    "streaming_work_bytes": 1,
-    "prefetching_work_bytes": 1,
-    "thread_bytes": 1000,
-    "tile_bytes": 4096,
+    "cpu_streaming_work_bytes": 1,
+    "cpu_prefetching_work_bytes": 1,
+    "cpu_thread_bytes": 1000,
+    "cpu_tile_bytes": 4096,
 }
 
 
@@ -56,10 +56,7 @@ def force():
 def _every_way(request, force):
     level, size = request.param
     force(level)
-    exchange = torch.ops.blit._exchange_cpu_setting
-    with ExitStack() as restore:
-        for setting, value in AS_IF_LARGE.items() if size == "large" else ():
-            restore.callback(exchange, setting, exchange(setting, value))
+    with tuned(**AS_IF_LARGE if size == "large" else {}):
         yield
 
 

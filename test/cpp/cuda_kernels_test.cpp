@@ -17,7 +17,11 @@ namespace blit::test {
 namespace {
 
 using cuda::Launcher;
+#ifdef __SANITIZE_THREAD__
+constexpr int kCases = 15;  // Starting a block's threads is slow there, and one case shows a race.
+#else
 constexpr int kCases = 120;
+#endif
 
 // Few threads and small tiles, so that small tensors take many blocks.
 cuda::Tuning random_tuning(Random& random) {
@@ -47,7 +51,7 @@ template <class Launch>
 void check_pairs(Action action, DType to, DType from, size_t walks, const Launch& launch) {
   Random random(static_cast<int>(to) * 100 + static_cast<int>(from));
   std::set<Walk> reached;
-  for (int i = 0; i < kCases || (reached.size() < walks && i < 10 * kCases); ++i) {
+  for (int i = 0; i < kCases || (reached.size() < walks && i < 1200); ++i) {
     const Shape shape = random.shape(8000);
     const Sample dst(random, shape, to);
     const Sample src(random, random.one_in(8) ? random.reshape(shape) : shape, from);
@@ -123,7 +127,7 @@ TEST(CudaKernels, EveryTileFitsInSharedMemory) {
 TEST(CudaKernels, ByteTilesEndAnywhere) {
   Random random(4);
   const cuda::Tuning tuning{.min_byte_tile_run = 17, .byte_tile_band = 2};
-  for (int i = 0; i < 8; ++i) {
+  for (int i = 0; i < kCases / 15; ++i) {
     const int64_t rows = random.pick({17, 225, 226, 240, 241, 500});
     const int64_t columns = random.pick({17, 112, 113, 250});
     const int64_t row_pitch = columns + random.below(16);

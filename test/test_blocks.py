@@ -84,6 +84,18 @@ def test_an_invalid_source_index_leaves_its_block_alone_within_one_cache(device)
     assert cache.tolist() == [1, 0, 2, 3]
 
 
+@pytest.mark.parametrize("shared", range(4))
+def test_any_one_block_may_be_both_written_and_read(device, shared):
+    cache = torch.arange(4, device=device)
+    before, after = (shared - 1) % 4, (shared + 1) % 4
+    assert (
+        "temporary"
+        in blit.explain(blit.copy_blocks_, cache, cache, [shared], [shared], dim=0).route
+    )
+    blit.copy_blocks_(cache, cache, [shared, after], [before, shared], dim=0)
+    assert cache[[shared, after]].tolist() == [before, shared]
+
+
 def test_other_blocks_of_one_cache_need_no_temporary(device):
     cache = torch.arange(4, device=device).repeat(1000, 1)
     assert (

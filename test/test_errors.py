@@ -15,9 +15,9 @@ def freed(like):
     return tensor
 
 
-def shrunk(like):
-    tensor = torch.ones_like(like)
-    tensor.untyped_storage().resize_(tensor.nbytes - 1)
+def shrunk(like, offset=0):
+    tensor = like.new_ones(offset + like.numel())[offset:].view_as(like)
+    tensor.untyped_storage().resize_(tensor.untyped_storage().nbytes() - 1)
     return tensor
 
 
@@ -74,6 +74,9 @@ BAD_CALLS = {
     "to: device is a Tensor": lambda x: blit.to([x], x),
     "foreach_copy_: srcs[1] is None, not a tensor": lambda x: blit.foreach_copy_(
         [x, x], [x + 1, None]
+    ),
+    "foreach_copy_: srcs[0] reaches past its storage of 67 bytes": lambda x: blit.foreach_copy_(
+        [x], [shrunk(x, offset=2)]
     ),
     "foreach_swap_: a[0] is 'w', not a tensor": lambda x: blit.foreach_swap_({"w": x}, [x + 1]),
     "foreach_fill_: dsts[1] is None": lambda x: blit.foreach_fill_([x, None], 1),

@@ -119,6 +119,15 @@ TEST(Lists, ASwapThatRunsOutOfMemorySwapsNothing) {
   EXPECT_GT(failures, 50);
 }
 
+TEST(Lists, SpansThatShareOneByteMeet) {
+  SpanSet spans;
+  spans.add({10, 20});
+  EXPECT_TRUE(spans.intersects({19, 30}) && spans.intersects({0, 11}));
+  EXPECT_FALSE(spans.intersects({20, 30}) || spans.intersects({0, 10}));
+  EXPECT_TRUE(may_conflict({{{10, 20}, 0, true}, {{19, 30}, 1, false}}));
+  EXPECT_FALSE(may_conflict({{{10, 20}, 0, true}, {{20, 30}, 1, false}}));
+}
+
 std::set<std::pair<int, int>> suspects_among(const std::vector<Layout>& layouts) {
   std::vector<Access> accesses;
   for (const Layout& layout : layouts)

@@ -20,6 +20,14 @@ int64_t last_level_cache_bytes() {
   }
 }
 
+bool is_amd() {
+#ifdef __x86_64__
+  return __builtin_cpu_is("amd") != 0;
+#else
+  return false;
+#endif
+}
+
 Tuning& tuning() {
   static Tuning current;
   return current;

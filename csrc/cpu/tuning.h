@@ -7,6 +7,7 @@
 namespace blit::cpu {
 
 int64_t last_level_cache_bytes();
+bool is_amd();
 
 struct Tuning {
   // Less is not worth waking a thread for. Where elements move one by one, their number counts too.
@@ -29,7 +30,8 @@ struct Tuning {
   int64_t min_tile_count = 256;        // Elements of the matrix, and of a run in its destination.
   int64_t min_tile_run = 16;
   // Streamed runs up to this long have their pages looked up ahead, at the price of a line each.
-  int64_t max_page_prefetch_run_bytes = 1024;
+  // That gained 10 to 40% on an EPYC, and lost up to 25% on a Xeon.
+  int64_t max_page_prefetch_run_bytes = is_amd() ? 1024 : 1;
 };
 
 Tuning& tuning();

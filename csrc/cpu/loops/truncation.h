@@ -64,4 +64,24 @@ BLIT_INLINE void truncate_block(Bits<sizeof(Integer)>* out, const char* block) {
   }
 }
 
+#if BLIT_VECTOR_BYTES >= 32
+// The instruction gives the lowest int32 for all that does not fit, which two masks put right. With
+// no branch, the block also stays in registers.
+template <>
+BLIT_INLINE void truncate_block<int32_t, float>(uint32_t* out, const char* block) {
+#pragma GCC unroll 8
+  for (int at = 0; at < kBlock * 4; at += kVectorBytes) {
+    Vector<float> floats;
+    memcpy(&floats, block + at, kVectorBytes);
+#if BLIT_VECTOR_BYTES == 64
+    auto whole = reinterpret_cast<Vector<int32_t>>(_mm512_maskz_cvttps_epi32(0xFFFF, floats));
+#else
+    auto whole = reinterpret_cast<Vector<int32_t>>(_mm256_cvttps_epi32(floats));
+#endif
+    whole = floats < 0x1p31F ? whole : (floats >= 0x1p31F ? INT32_MAX : 0);
+    memcpy(out + at / 4, &whole, kVectorBytes);
+  }
+}
+#endif
+
 }  // namespace blit::cpu::BLIT_LEVEL

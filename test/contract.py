@@ -85,7 +85,9 @@ class Contract:
     def __init__(self, arenas):
         self.bytes = [arena.copy() for arena in arenas]
         self.known = [np.ones(len(arena), bool) for arena in arenas]
-        self.nans = {}
+        self.writers = [np.zeros(len(arena), np.int16) for arena in arenas]
+        self.nans = []
+        """For each write, from the first, its view and which of its bytes must be a NaN's."""
 
     def read(self, view):
         rows = view.flipped(view.over(self.bytes[view.arena]).copy().reshape(view.count, -1))
@@ -98,10 +100,11 @@ class Contract:
         nans = nan_bytes(values) & (computed or source.values.dtype != view.dtype)
         must_be_nan = np.zeros((view.count, view.dtype.itemsize), bool)
         must_be_nan[positions] = nans & source.known[:, None]
-        self.nans[view.arena] = view, must_be_nan
+        self.nans.append((view, must_be_nan))
         for arenas, rows in [
             (self.bytes, view.flipped(rows_of(values))),
             (self.known, source.known[:, None] & ~nans),
+            (self.writers, len(self.nans)),
         ]:
             target = view.over(arenas[view.arena])
             whole = target.copy().reshape(view.count, -1)
@@ -112,9 +115,10 @@ class Contract:
         for index, actual in enumerate(arenas):
             wrong = np.flatnonzero((actual != self.bytes[index]) & self.known[index])
             assert len(wrong) == 0, f"{len(wrong)} bytes of arena {index} differ, from {wrong[0]}"
-        for view, must_be_nan in self.nans.values():
+        for writer, (view, must_be_nan) in enumerate(self.nans, 1):
             if must_be_nan.any():
-                assert nan_bytes(Contract(arenas).read(view).values)[must_be_nan].all()
+                intact = (view.over(self.writers[view.arena]) == writer).all(-1).reshape(-1, 1)
+                assert nan_bytes(Contract(arenas).read(view).values)[must_be_nan & intact].all()
 
     def marks(self, view):
         marked = np.zeros(len(self.bytes[view.arena]), bool)
@@ -222,7 +226,7 @@ class Contract:
                 for to, of in zip(*indices, strict=True)
                 if 0 <= to < dst.shape[dim] and 0 <= of < src.shape[dim]
             ]
-            if len(moves) < dst_index.count and not skip_invalid:
+            if min(len(moves), len(set(indices[0]))) < dst_index.count and not skip_invalid:
                 raise RefusedError(IndexError)
             for block, values in moves:
                 self.write(block, values)

@@ -224,7 +224,10 @@ class CallMaker:
         of = [rng.randrange(blocks) for _ in to]
         if one_in(rng, 4):
             rng.choice([to, of])[0] = rng.choice([-1, blocks])
+        skip_invalid = one_in(rng, 2)
+        if not skip_invalid and one_in(rng, 6):  # With it, the block would be unspecified.
+            to[-1] = to[0]
         dsts, srcs = (list(side) for side in zip(*layers, strict=True))
         indices = [self.index(values, self.beside(dsts[0])) for values in (to, of)]
-        options = self.blocking(dim=dim, cast=True, skip_invalid=one_in(rng, 2))
+        options = self.blocking(dim=dim, cast=True, skip_invalid=skip_invalid)
         return [dsts, srcs, *indices], options

@@ -125,6 +125,14 @@ def test_the_python_functions_compile_once_for_all_sizes(device, backend):
     assert counter.frame_count == 1
 
 
+def test_to_compiles_for_one_tensor(device):
+    convert = compiled(lambda x: (blit.to(x, torch.int8), blit.to(x, torch.float)), "aot_eager")
+    x = torch.tensor([300.0, -1.5], device=device)
+    cast, unchanged = convert(x)
+    assert cast.tolist() == [127, -1]
+    assert unchanged is x
+
+
 def test_a_tensor_value_does_not_recompile(device):
     counter = CompileCounterWithBackend("aot_eager")
     graph = compiled(lambda x, start: blit.sequence_(x, start), counter)

@@ -102,7 +102,9 @@ def test_sequence(sides):
 
 
 @pytest.mark.parametrize("turned", [False, True])
-@pytest.mark.parametrize(("shape", "pitch"), [((2, 4000), 2**32 + 16), ((33, 96), 2**27 + 16)])
+@pytest.mark.parametrize(
+    ("shape", "pitch"), [((2, 4000), 2**32 + 16), ((33, 96), 2**27 + 16), ((513, 515), 2**23 + 1)]
+)
 def test_strides_past_four_gibibytes(buffers, shape, pitch, turned):
     def run(operator, dst, src):
         dst.fill_(9)

@@ -148,7 +148,8 @@ def test_nothing_is_wrong_hangs_or_leaks():
         memory.append(memory_in_use())
     print(torch.cuda.get_allocator_backend(), dict(counts), memory)
     assert counts["wrong"] == 0
-    assert min(counts["right"], counts["failures that were injected"]) > 0
+    for kind in ("right", "failures that were injected", "trips that ran out of memory"):
+        assert counts[kind] > 0
     # The first rounds load kernels and start threads' pools.
     assert (memory[-1]["gpu"], memory[-1]["pinned"]) == (memory[0]["gpu"], memory[0]["pinned"])
     assert memory[-1]["host"] - memory[1]["host"] < 64 * MIB

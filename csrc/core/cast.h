@@ -78,6 +78,16 @@ BLIT_INLINE c10::Float8_e4m3fn saturate_to_e4m3fn(float value) {
 #endif
 }
 
+// The bits of a float8_e8m0fnu, by PyTorch 2.11's rule. Later versions round some of float32's
+// subnormals the other way.
+BLIT_INLINE int32_t nearest_exponent(float value) {
+  constexpr int32_t kHalfStep = 0x00400000;
+  constexpr int32_t kInfinity = 0x7F800000;
+  const int32_t bits = reinterpret<int32_t>(value) & 0x7FFFFFFF;
+  const int32_t magnitude = bits < kInfinity ? bits : kInfinity;
+  return magnitude == kHalfStep ? 0 : (magnitude + kHalfStep) >> 23;
+}
+
 template <class To, class From>
 BLIT_INLINE To cast(From value) {
   if constexpr (std::is_same_v<To, From>) {
@@ -101,12 +111,7 @@ BLIT_INLINE To cast(From value) {
     } else if constexpr (std::is_same_v<To, c10::Float8_e4m3fn>) {
       return saturate_to_e4m3fn(static_cast<float>(number));
     } else if constexpr (std::is_same_v<To, c10::Float8_e8m0fnu>) {
-      // PyTorch 2.11's rule. Later versions round some of float32's subnormals the other way.
-      constexpr uint32_t kHalfStep = 0x00400000;
-      constexpr uint32_t kInfinity = 0x7F800000;
-      const uint32_t magnitude = bits_of(static_cast<float>(number)) & 0x7FFFFFFF;
-      const uint32_t rounded = (magnitude < kInfinity ? magnitude : kInfinity) + kHalfStep;
-      return {static_cast<uint8_t>(magnitude == kHalfStep ? 0 : rounded >> 23), To::from_bits()};
+      return {static_cast<uint8_t>(nearest_exponent(static_cast<float>(number))), To::from_bits()};
     } else {
       return To(static_cast<float>(number));
     }

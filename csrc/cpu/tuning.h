@@ -4,10 +4,9 @@
 #include <cstdint>
 #include <string>
 
-namespace blit::cpu {
+#include "csrc/cpu/processor.h"
 
-int64_t last_level_cache_bytes();
-bool is_amd();
+namespace blit::cpu {
 
 struct Tuning {
   // Less is not worth waking a thread for. Where elements move one by one, their number counts too.

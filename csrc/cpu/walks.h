@@ -50,6 +50,8 @@ struct Grid {
   JointAxes axes;  // Between cells, by the destination's strides. Never empty.
 };
 
+void choose_and_walk(const Work& work);
+
 // The first axis is a row.
 void walk_rows(const Work& work, const JointAxes& axes);
 // The first axis is a row of one value: a Fill's, or one that is broadcast. Nothing is streamed.

@@ -1,5 +1,7 @@
 #include "csrc/link/chain.h"
 
+#include <utility>
+
 #include "csrc/link/dma.h"
 
 namespace blit::link {
@@ -23,13 +25,18 @@ Chain::Chain(Executor& executor, const Cargo& cargo, const std::optional<Staging
   slots_ = static_cast<int>(slots);
 }
 
+// One that was refused a part of its scratch gives the rest back.
+Chain::~Chain() {
+  for (const Station& station : scratch_) executor_.runtime().release(station.ring);
+}
+
 Station Chain::ring(Site site) const {
   return {site, {}, executor_.runtime().allocate(site, slots_ * cargo_.slot_bytes())};
 }
 
-Station Chain::pinned_ring() const {
+Station Chain::pinned_ring() {
   if (staging_) return {staging_->site, {}, staging_->span.begin};
-  return ring({kHost, Memory::Pinned});
+  return scratch_.emplace_back(ring({kHost, Memory::Pinned}));
 }
 
 // A piece holds its slot for the whole way, so its trips out and back can share one ring.
@@ -55,7 +62,7 @@ void Chain::add_link(Mover mover, const Station& dst, const Station& src) {
     }
   }
   const Station scratch = scratch_on(device);
-  if (!upload && !swapping && cargo_.has_gaps()) {
+  if (!upload && !swapping && !pinned.end && cargo_.has_gaps()) {
     // The gaps travel too. This keeps a user's run under compute-sanitizer's initcheck clean.
     const Layout slots = Layout::contiguous(scratch.ring, {}, slots_ * cargo_.slot_bytes());
     executor_.update({device}, {Action::Fill, slots, {}});
@@ -94,8 +101,12 @@ void Chain::run() {
                         issue(hop, queue, piece, slot);
                       }});
   }
+  // From here on steps may be using the pinned ring, so it stays until the caller knows better.
+  const std::vector<Station> scratch = std::exchange(scratch_, {});
   executor_.pipeline(stages, cargo_.pieces(), slots_);
-  for (const Station& station : scratch_) executor_.runtime().release(station.ring);
+  for (const Station& station : scratch) {
+    if (!station.site.on_host()) executor_.runtime().release(station.ring);
+  }
 }
 
 void Chain::issue(const Hop& hop, Queue queue, int64_t piece, int slot) const {

@@ -59,6 +59,9 @@ int64_t ring_piece_bytes(const Limits& limits, int64_t bytes,
 class Chain {
  public:
   Chain(Executor& executor, const Cargo& cargo, const std::optional<Staging>& staging = {});
+  Chain(const Chain&) = delete;
+  Chain& operator=(const Chain&) = delete;
+  ~Chain();
 
   // The hops between a GPU and pinned memory, which may be an end or a ring.
   void add_link(Mover mover, const Station& dst, const Station& src);
@@ -78,7 +81,7 @@ class Chain {
   };
 
   Station ring(Site site) const;
-  Station pinned_ring() const;
+  Station pinned_ring();
   Station scratch_on(int device);
   int64_t bytes() const { return cargo_.pieces() * cargo_.slot_bytes(); }
   void issue(const Hop& hop, Queue queue, int64_t piece, int slot) const;

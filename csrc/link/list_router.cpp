@@ -66,14 +66,18 @@ void ListRouter::run(Wave wave) {
       try {
         run(*group);
       } catch (...) {
-        // A group that is refused its scratch has not started. A list that is half swapped, though,
-        // would leave its caller no way to tell which tensor has which values.
-        if (mover() == Mover::Swap)
-          std::for_each(groups.begin(), group, [&](auto& done) { run(done); });
+        if (mover() == Mover::Swap) swap_back({groups.begin(), group});
         throw;
       }
     }
   });
+}
+
+// A group that is refused its scratch has not started. A list that is half swapped, though, would
+// leave its caller no way to tell which tensor has which values.
+void ListRouter::swap_back(std::span<const Group> groups) {
+  release_rings();  // Then this needs no more memory than it had the first time.
+  for (const Group& group : groups) run(group);
 }
 
 void ListRouter::run(const Group& group) {
@@ -132,7 +136,10 @@ void ListRouter::run_pinned_pipeline(const Group& group) {
 
 // Two rings are all the pinned scratch that a call may hold.
 void ListRouter::make_room_for_ring() {
-  if (rings_.size() < 2) return;
+  if (rings_.size() == 2) release_rings();
+}
+
+void ListRouter::release_rings() {
   for (const UsedRing& ring : rings_) {
     executor_.runtime().synchronize({ring.device});
     executor_.runtime().release(ring.address);

@@ -31,7 +31,9 @@ class ListRouter {
   void run_pinned_pipeline(const Group& group);
   void run_ring(const Group& group);
   void run_between_gpus(const Group& group);
+  void swap_back(std::span<const Group> groups);
   void make_room_for_ring();
+  void release_rings();
   Mover mover() const { return action_.action == Action::Swap ? Mover::Swap : Mover::Copy; }
 
   struct UsedRing {

@@ -21,10 +21,12 @@ void balanced_for(int64_t count, int64_t grain, const cpu::RangeBody& body) {
   const int64_t threads = at::get_num_threads();
   const int64_t parts =
       std::min(threads * settings().ring_parts_per_thread, count / std::max<int64_t>(grain, 1));
-  if (parts <= threads) return parallel_for(count, grain, body);
+  const int64_t workers =
+      kStreaming ? std::min(threads, settings().streaming_ring_threads) : threads;
+  if (parts <= workers) return parallel_for(count, grain, body);
   std::atomic<int64_t> next = 0;
   at::parallel_for(0, threads, 1, [&](int64_t thread, int64_t /*end*/) {
-    if (kStreaming && thread >= settings().streaming_ring_threads) return;
+    if (thread >= workers) return;
     for (int64_t part = next++; part < parts; part = next++)
       body(count * part / parts, count * (part + 1) / parts);
   });

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 import torch
 from torch import Tensor
 from torch.nn import Module, Parameter
-from torch.nn.parameter import is_lazy
+from torch.nn.parameter import UninitializedTensorMixin
 
 from torch_blit._lists import foreach_copy_
 from torch_blit._nests import Path, flatten, match_tensors, path_text, refreshed
@@ -16,6 +16,10 @@ from torch_blit._wrappers import is_foreign_wrapper
 
 T = TypeVar("T")
 _RANKS = {torch.channels_last: 4, torch.channels_last_3d: 5}
+
+
+def _is_lazy(tensor: Tensor) -> bool:
+    return isinstance(tensor, UninitializedTensorMixin)  # Dynamo cannot trace is_lazy().
 
 
 def _has_storage(tensor: Tensor) -> bool:
@@ -84,7 +88,7 @@ class _Request:
 
     def move_alone(self, tensor: Tensor) -> Tensor:
         dtype = self.dtype_for(tensor)
-        if is_lazy(tensor):
+        if _is_lazy(tensor):
             return tensor.to(self.device, dtype)
         memory_format = self.format_for(tensor)
         if is_foreign_wrapper(tensor):
@@ -113,9 +117,9 @@ class _Request:
         for tensor in tensors:
             if id(tensor) in results:
                 continue
-            if not (self.copy or is_lazy(tensor)) and self.is_met_by(tensor, tensor):
+            if not (self.copy or _is_lazy(tensor)) and self.is_met_by(tensor, tensor):
                 result = tensor
-            elif not _is_plain(tensor) or self.lone:
+            elif self.lone or not _is_plain(tensor):
                 result = self.move_alone(tensor)
             elif (tied := by_view.get(key := view_key(tensor))) is not None:
                 result = tied

@@ -139,7 +139,9 @@ void FakeRuntime::synchronize(Queue queue) {
 
 Address FakeRuntime::allocate(link::Site site, int64_t bytes) {
   begin_step();
-  if (allocations_until_failure > 0 && --allocations_until_failure == 0) throw std::bad_alloc();
+  if (room.contains(site.device) && held_bytes_[site.device] + bytes > room[site.device]) {
+    throw std::bad_alloc();
+  }
   scratch_bytes[site.device] =
       std::max(scratch_bytes[site.device], held_bytes_[site.device] += bytes);
   Bytes& scratch = scratch_.emplace_back(bytes, kPoison);

@@ -23,7 +23,7 @@ class FakeRuntime final : public link::Runtime {
   bool peers_lose_data = false;
   bool in_capture = false;
   int64_t steps_until_failure = 0;
-  int64_t allocations_until_failure = 0;
+  std::map<int, int64_t> room;  // For scratch, on the devices where it is limited.
 
   // What the calls so far have done.
   std::string route;

@@ -100,13 +100,13 @@ TEST(Lists, GiveTheResultOfTheLoopInAnyLegalOrder) {
 TEST(Lists, ASwapThatRunsOutOfMemorySwapsNothing) {
   Random random(3);
   int failures = 0;
-  for (int i = 0; i < 100; ++i) {
+  for (int i = 0; i < 200; ++i) {
     RandomList list(random, Action::Swap);
     std::vector<Bytes> before;
     for (const Twin& tensor : list.tensors) before.push_back(tensor.sample.memory);
     const link::Limits limits = tiny_limits(random);
     link::Executor executor(list.runtime, limits);
-    list.runtime.allocations_until_failure = 1 + random.below(6);
+    for (const int device : {kHost, 0, 1}) list.runtime.room[device] = random.below(2500);
     try {
       link::ListRouter(executor, {Action::Swap}).run(list.entries.all());
     } catch (const std::bad_alloc&) {

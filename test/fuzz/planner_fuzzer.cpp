@@ -109,14 +109,18 @@ void check_element(const Pair& pair, const Plan& plan, int64_t index) {
 }
 
 void check_tiles(const Plan& plan) {
-  const auto needs = [](Element element, bool stores) {
-    const int lanes = cuda::kVectorBytes / element.width();
-    return cuda::EdgeNeeds{element.width(), lanes, 8 * lanes, stores};
-  };
-  const cuda::TileGeometry tiles = cuda::tile_geometry(plan, needs(plan.dst_element, true),
-                                                       needs(plan.src_element, false), 32768, {});
+  // As TransposeShape has them, whose header would bring in PyTorch's.
+  const int dst_width = plan.dst_element.width();
+  const int src_width = plan.src_element.width();
+  const int load_lanes = cuda::kVectorBytes / src_width;
+  const int lanes = std::min(cuda::kVectorBytes / dst_width, 4 * load_lanes);
+  const cuda::TileGeometry tiles =
+      cuda::tile_geometry(plan, {dst_width, lanes, 8 * lanes, true},
+                          {src_width, load_lanes, std::max(4, 2 * load_lanes), false}, 32768, {});
   REQUIRE(tiles.blocks <= INT32_MAX);
-  REQUIRE(std::max(tiles.along_dst.length, tiles.along_src.length) <= INT32_MAX);
+  for (const cuda::Edge& edge : {tiles.along_dst, tiles.along_src}) {
+    REQUIRE(edge.length <= INT32_MAX && edge.length % edge.padded_run.value() == 0);
+  }
   REQUIRE(tiles.blocks * tiles.along_dst.shape.tile() * tiles.along_src.shape.tile() >= plan.count);
 }
 
@@ -179,6 +183,7 @@ void check_overlap(Input& input) {
   if (Wide{a.count()} * a.element.width() > a.span().bytes()) check_answer(within, true);
   if (std::max(a.count(), b.count()) > kBruteForceCount) return;
 
+  REQUIRE(between != Overlap::Unknown && within != Overlap::Unknown);
   const std::multiset<Address> of_a = bytes_of(a);
   check_answer(between,
                std::ranges::any_of(bytes_of(b), [&](Address byte) { return of_a.contains(byte); }));

@@ -101,11 +101,7 @@ struct Format<c10::Float8_e8m0fnu> {
     return as_float(bits << kFloatMantissa | first_bit);
   }
 
-  static BLIT_INLINE int32_t encode(float value) {
-    constexpr int32_t kHalfStep = 1 << (kFloatMantissa - 1);
-    const int32_t magnitude = at_most(as_bits(value) & kFloatMagnitude, kFloatInfinity);
-    return magnitude == kHalfStep ? 0 : (magnitude + kHalfStep) >> kFloatMantissa;
-  }
+  static BLIT_INLINE int32_t encode(float value) { return nearest_exponent(value); }
 };
 
 template <class T>

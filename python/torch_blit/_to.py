@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 import torch
 from torch import Tensor
 from torch.nn import Module, Parameter
-from torch.nn.parameter import UninitializedTensorMixin
+from torch.nn.parameter import UninitializedBuffer, UninitializedParameter
 
 from torch_blit._lists import foreach_copy_
 from torch_blit._nests import Path, flatten, match_tensors, path_text, refreshed
@@ -19,7 +19,8 @@ _RANKS = {torch.channels_last: 4, torch.channels_last_3d: 5}
 
 
 def _is_lazy(tensor: Tensor) -> bool:
-    return isinstance(tensor, UninitializedTensorMixin)  # Dynamo cannot trace is_lazy().
+    """Dynamo cannot trace PyTorch's is_lazy()."""
+    return isinstance(tensor, (UninitializedBuffer, UninitializedParameter))
 
 
 def _has_storage(tensor: Tensor) -> bool:

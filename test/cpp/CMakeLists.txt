@@ -5,6 +5,11 @@ find_package(GTest REQUIRED)
 find_package(Threads REQUIRED)
 
 file(GLOB test_sources CONFIGURE_DEPENDS *.cpp)
+if(TORCH_BLIT_SANITIZER STREQUAL "thread")
+  # Only the kernels' tests start threads.
+  list(FILTER test_sources INCLUDE REGEX "/(cpu_|cuda_|samples)[^/]*$")
+  list(FILTER host_sources EXCLUDE REGEX "/csrc/link/")
+endif()
 add_executable(blit_tests ${test_sources} ${host_sources})
 target_link_libraries(blit_tests PRIVATE blit_options GTest::gtest_main Threads::Threads)
 # Kernels reinterpret their shared memory, as CUDA allows.

@@ -98,10 +98,10 @@ def test_the_benchmarks_models_have_their_real_sizes():
     assert sizes == [(161, 25_557_032), (148, 124_439_808)]
 
 
-@pytest.mark.parametrize("page", ["operators", "differences", "porting"])
-def test_the_examples_in_the_manual(page):
+@pytest.mark.parametrize(("page", "floor"), [("operators", 10), ("differences", 3), ("porting", 3)])
+def test_the_examples_in_the_manual(page, floor):
     results = doctest.testfile(str(EXAMPLES.parent / f"docs/{page}.md"), module_relative=False)
-    assert (results.failed, results.attempted > 3) == (0, True)
+    assert (results.failed, results.attempted > floor) == (0, True)
 
 
 @needs_gpu

@@ -49,7 +49,7 @@ TEST(Overlap, AgreesWithBruteForce) {
 
 TEST(Overlap, OrdinaryViewsOfAnySizeTakeAFewSteps) {
   constexpr int64_t kSide = 1 << 24;
-  constexpr int64_t kFewSteps = 50;
+  constexpr int64_t kFewSteps = 36;  // Set-up counts: the square of the number of terms.
   const Element element{DType::Float};
   const Layout left{0, element, {{kSide / 2, 4}, {kSide, 4 * kSide}}};
   const Layout right_turned{2 * kSide, element, {{kSide, 4 * kSide}, {kSide / 2, 4}}};

@@ -17,4 +17,7 @@ if(TORCH_BLIT_WHEEL_PART)
 endif()
 target_link_libraries(_binding PRIVATE blit_options ${TORCH_ROOT}/lib/libtorch_python.so
                       ${TORCH_CPU_LIBRARIES})
+# PyTorch's headers leave unused code of pybind11's behind, which is outside Python's stable ABI.
+target_compile_options(_binding PRIVATE -ffunction-sections -fdata-sections)
+target_link_options(_binding PRIVATE LINKER:--gc-sections)
 install(TARGETS _binding LIBRARY DESTINATION ${BLIT_LIBRARY_DIR})

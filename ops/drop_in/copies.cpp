@@ -1,5 +1,6 @@
 // copy_ and _foreach_copy_.
 #include <c10/core/InferenceMode.h>
+#include <c10/core/impl/COW.h>
 
 #include "csrc/core/overlap.h"
 #include "csrc/exec/dma.h"
@@ -139,6 +140,9 @@ Outcome serve_foreach_copy(at::TensorList dsts, at::TensorList srcs, bool non_bl
   bool casts_on_cpu = false;
   for (size_t i = 0; i < dsts.size(); ++i) {
     if (!is_ordinary(dsts[i]) || !is_ordinary(srcs[i])) return Reason::UnusualTensor;
+    // PyTorch's kernel for GPUs writes a lazy clone without giving it memory of its own.
+    if (dsts[i].is_cuda() && c10::impl::cow::is_cow_data_ptr(dsts[i].storage().data_ptr()))
+      return Reason::UnusualTensor;
     if (dsts[i].device() != dsts[0].device() || srcs[i].device() != srcs[0].device())
       return Reason::Devices;
     if (const std::optional<Reason> reason = obstacle_to_copy(dsts[i], srcs[i])) return *reason;

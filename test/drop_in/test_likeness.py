@@ -216,13 +216,14 @@ def test_inference_tensors(device, made_inside, written_inside):
     assert_alike(call, may_raise=True)
 
 
-def test_a_lazy_clone_keeps_its_values(device):
+def test_a_lazy_clone_is_written_as_pytorch_writes_it(device):
     def call():
         x = torch.arange(6.0, device=device)
         clones = [torch._lazy_clone(x) for _ in range(3)]
         clones[0].copy_(x + 1)
+        kept = x.clone()
         torch._foreach_copy_(clones[1:], [x + 2, x + 3])
-        return x, clones
+        return kept, x, clones
 
     assert assert_alike(call)[0].tolist() == [0, 1, 2, 3, 4, 5]
 

@@ -3,7 +3,7 @@ accelerate and torchvision. Their weights are random."""
 
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
@@ -49,7 +49,8 @@ def on_and_off(program: Callable[[], list[Tensor]], timer: Timer, reset: Call = 
 
     def timer_after_reset(call: Call) -> float:
         reset()
-        return timer(call)
+        with blit.enabled() if call is served else nullcontext():  # A program switches only once.
+            return timer(program)
 
     return Work(served, check, program, timer_after_reset)
 

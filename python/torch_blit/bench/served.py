@@ -56,7 +56,7 @@ def against_eager(function: Function, size: int, device: str) -> Work:
     x = sample((size // BLOCK_BYTES, *BLOCK), torch.bfloat16, device)
 
     def loop() -> list[Tensor]:
-        for _ in range(min(2**26 // size, 500)):
+        for _ in range(min(2**28 // size, 500)):
             result = function(x)
         return [result]
 

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "csrc/cuda/block_table.cuh"
+#include "csrc/cuda/interleave.cuh"
 #include "csrc/cuda/rows.cuh"
 
 namespace blit::cuda {
@@ -122,6 +123,7 @@ void launch_part_table(std::span<const Part> parts, const Launcher& launcher) {
 }
 
 inline void launch_parts(std::span<const Part> parts, const Launcher& launcher) {
+  if (InterleavedGeometry::suits(parts)) return launch_interleaved(parts, launcher);
   constexpr size_t kFewParts = 8;  // The driver copies the whole table, used or not.
   while (parts.size() > kFewParts) {
     const size_t now = std::min<size_t>(parts.size(), kPartsPerLaunch);

@@ -58,6 +58,36 @@ TEST(Parts, OneKernelMovesAnyMix) {
   EXPECT_GT(backward_rows, 20);
 }
 
+TEST(Parts, ElementsThatTakeTurnsAreWrittenTogether) {
+  Random random(3);
+  int interleaved = 0;
+  for (int i = 0; i < 150; ++i) {
+    const int64_t count = 2 + random.below(3);
+    const DType dtype = raw_dtype(1 << random.below(4));
+    const int64_t width = width_of(dtype);
+    const Shape shape{random.pick({16, 16, 48, 400, 6}), 1 + random.below(4)};
+    const int64_t skip = random.one_in(8) ? width : 0;
+    Bytes actual = random.bytes(skip + count * shape[0] * shape[1] * width);
+    Bytes expected = actual;
+    std::vector<Sample> srcs;
+    std::vector<Part> parts;
+    for (int64_t k = 0; k < count; ++k) {
+      const Layout src = srcs.emplace_back(random, shape, dtype).layout;
+      const int64_t first = skip + k * width;
+      for (int64_t at = 0; at < src.count(); ++at)
+        std::memcpy(&expected[first + at * count * width], pointer_at(src.address_at(at)), width);
+      const Layout dst{address_of(&actual[first]), {dtype}, {{src.count(), count * width}}};
+      plan_copy({dst, src, src.count()}, {},
+                [&](const Plan& plan) { parts.emplace_back(plan, false); });
+    }
+    interleaved += cuda::InterleavedGeometry::suits(parts) ? 1 : 0;
+    const cuda::Tuning tuning{.row_threads = 32};
+    cuda::launch_parts(parts, {nullptr, tuning});
+    ASSERT_TRUE(actual == expected) << "case " << i;
+  }
+  EXPECT_GT(interleaved, 30);
+}
+
 TEST(Parts, TheHostMovesAnyMixAtEveryLevel) {
   Random random(2);
   const std::string usual = cpu::level().name;

@@ -26,8 +26,10 @@ Route choose_host_route(const Transfer& transfer, const Limits& limits) {
 
   if (!transfer.swaps() && repeats.empty()) {
     if (memory == Memory::Pinned && dma_pays(pair, limits)) return Route::Dma;
-    if (memory == Memory::Pageable && bytes <= limits.driver_pageable_bytes && is_flat(pair))
-      return Route::Dma;
+    // The driver drains its own staging faster than one thread does a ring.
+    const bool driver_wins = bytes <= limits.driver_pageable_bytes ||
+                             (!transfer.has_helpers && !transfer.uploads() && !transfer.staging);
+    if (memory == Memory::Pageable && driver_wins && is_flat(pair)) return Route::Dma;
   }
   if (host_packing_pays(transfer, limits)) return Route::HostPacking;
   if (memory != Memory::Pinned) return Route::Ring;

@@ -1,6 +1,7 @@
 // Between the host and a GPU. As a rule the link carries the host's element type in the host's
 // order, and the GPU does the cast and the permutation, at fifty times the link's speed.
 #include "csrc/exec/dma.h"
+#include "csrc/exec/first_touch.h"
 #include "csrc/routes/routes.h"
 
 namespace blit {
@@ -19,6 +20,10 @@ void settle_host_memory(Executor& executor, const Transfer& transfer) {
 }  // namespace
 
 void by_dma(Executor& executor, const Transfer& transfer) {
+  if (transfer.crosses_host_link() && transfer.dst.on_host() &&
+      transfer.dst.memory == Memory::Pageable && executor.runtime().transfer_threads() != nullptr &&
+      is_new_memory(transfer.pair.dst.span()))
+    prefer_huge_pages(transfer.pair.dst.span());
   issue_dma(executor, {transfer.gpu()}, in_memory_order(transfer.pair, transfer.host_end()).pair,
             transfer.dst.device, transfer.src.device);
   if (!transfer.crosses_host_link()) return;

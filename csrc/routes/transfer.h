@@ -20,6 +20,7 @@ struct Transfer {
   bool non_blocking = false;
   TransferKind kind = TransferKind::Copy;
   std::optional<Staging> staging{};
+  bool has_helpers = true;  // Whether there are transfer threads besides the caller.
 
   bool swaps() const { return kind == TransferKind::Swap; }
   MoveKind move_kind() const { return swaps() ? MoveKind::Swap : MoveKind::Copy; }

@@ -1,6 +1,7 @@
 // What an operator's body works with once its arguments are checked.
 #pragma once
 
+#include "csrc/exec/transfer_threads.h"
 #include "csrc/routes/transfer.h"
 #include "ops/arguments/checks.h"
 #include "ops/runtime/explanation.h"
@@ -50,8 +51,10 @@ class Call {
 
   Transfer transfer(const at::Tensor& dst, const at::Tensor& src, const Pair& pair,
                     bool non_blocking, TransferKind kind = TransferKind::Copy) {
-    return {pair, site_of(dst, pair.dst.span(), src), source_site_of(src, pair.src.span(), dst),
-            non_blocking, kind};
+    Transfer result{pair, site_of(dst, pair.dst.span(), src),
+                    source_site_of(src, pair.src.span(), dst), non_blocking, kind};
+    if (result.crosses_host_link()) result.has_helpers = TransferThreads::shared().count() > 1;
+    return result;
   }
 
  private:

@@ -34,6 +34,10 @@ bool has_even_rows(const Plan& plan) {
 }
 
 bool takes_vectors(const Plan& plan) {
+  const Element dst = plan.conversion.dst;
+  if (plan.action == Action::Convert &&
+      (dst.neg || plan.conversion.src.neg || has_unsigned_zero(dst.dtype)))
+    return false;
   return plan.aligned && (plan.action != Action::Swap || plan.conversion.moves_bits());
 }
 

@@ -64,6 +64,10 @@ constexpr const char* name_of(DType dtype) {
 constexpr bool is_integer(DType dtype) { return dtype >= DType::Byte && dtype <= DType::UInt64; }
 constexpr bool is_complex(DType dtype) { return dtype >= DType::ComplexHalf; }
 
+constexpr bool has_unsigned_zero(DType dtype) {
+  return dtype == DType::Float8_e4m3fnuz || dtype == DType::Float8_e5m2fnuz;
+}
+
 // The dtype that stands for uninterpreted data of a width.
 constexpr DType raw_dtype(int width) {
   switch (width) {

@@ -4,6 +4,8 @@
 // scale, its shift and its row-major position, is found from its address in the destination.
 #pragma once
 
+#include <cmath>
+
 #include "csrc/core/layout.h"
 
 namespace blit {
@@ -30,6 +32,10 @@ struct Terms {
   Factor shift{-0.0F};
   bool divide = false;
   Draws draws;
+
+  bool has_shift() const {
+    return shift.address != 0 || shift.value != 0 || !std::signbit(shift.value);
+  }
 };
 
 struct FormulaAxis {
@@ -40,6 +46,11 @@ struct FormulaAxis {
   int64_t phase = 0;       // How far into its block the first element is.
   int64_t scale_step = 0;  // In bytes, from block to block.
   int64_t shift_step = 0;
+
+  // From its first factor to its last.
+  int64_t reach(int64_t FormulaAxis::*step) const {
+    return (phase + size - 1) / extent * this->*step;
+  }
 };
 
 struct Formula {
@@ -47,6 +58,13 @@ struct Formula {
   int64_t position = 0;  // Of the first element.
   // By dst_step, each of which passes all that the axes inside it span. They span 2^30 at most.
   InlineVector<FormulaAxis, kMaxRank> axes;
+
+  // Of the scales or the shifts. It fits 32 bits.
+  int64_t reach(int64_t FormulaAxis::*step) const {
+    int64_t bytes = 0;
+    for (const FormulaAxis& axis : axes) bytes += axis.reach(step);
+    return bytes;
+  }
 
   // For the same elements in the same order, with no gaps.
   Formula packed() const {

@@ -51,12 +51,28 @@ Indexer::Indexer(const Formula& formula, Step step) {
   const InlineVector<Term, kMaxRank> terms = terms_of(formula, step);
   rank_ = terms.size();
   if (rank_ > kCapacity) throw std::logic_error("blit: a formula was not split into few axes");
-  for (int i = 0; i < rank_; ++i) {
-    const Term& term = terms[rank_ - 1 - i];
-    levels_[i] = {term.step, Divisor<uint32_t>(term.stride), Divisor<uint32_t>(term.extent),
-                  static_cast<uint32_t>(term.size), static_cast<uint32_t>(term.phase)};
+  for (int i = 0; i < std::max(rank_, 1); ++i) {
+    const Term term = i < rank_ ? terms[i] : Term{1, 1, 0, 1, 0};
+    levels_[i] = {term.step, Divisor<uint32_t>(term.extent * term.stride),
+                  static_cast<uint32_t>(term.phase * term.stride), Divisor<uint32_t>(term.stride)};
   }
-  if (rank_ > 0 && terms[0].stride == 1 && terms[0].extent == 1) linear_step_ = terms[0].step;
+  if (levels_[0].block.value() > 1) {
+    inner_run_ = levels_[0].block.value();
+  } else {
+    linear_step_ = levels_[0].step;
+    line_ = rank_ > 0 ? terms[0].size : 0;
+    is_cycle_ = rank_ == 2 && period() == line_;
+  }
+}
+
+bool Indexer::keeps_together(int count, int alignment) const {
+  uint32_t ends = inner_run_ | levels_[0].lead | line_;
+  int64_t sums = 0;
+  for (int i = 1; i < rank_; ++i) {
+    ends |= levels_[i].stride.value();
+    sums |= levels_[i].step;
+  }
+  return ends % count == 0 && sums % alignment == 0;
 }
 
 bool Indexer::can_index(const Formula& formula) {
@@ -68,7 +84,8 @@ bool Indexer::can_index(const Formula& formula) {
 
 int64_t Indexer::period() const {
   if (rank_ == 0) return 1;
-  return levels_[0].step == 0 ? levels_[0].stride.value() : 0;
+  const Level& outer = levels_[rank_ - 1];
+  return outer.step == 0 ? outer.stride.value() : 0;
 }
 
 }  // namespace blit

@@ -1,6 +1,6 @@
 // From an element's offset in the destination to a sum over its coordinates: the offset of its
-// scale or shift, or its position. Axes that do not matter cost nothing, so one scale for all takes
-// no division, and a row's takes two.
+// scale or shift, or its position. Axes that do not matter cost nothing, so a row's scale takes one
+// division, and a block's three.
 #pragma once
 
 #include "csrc/core/divisor.h"
@@ -11,74 +11,88 @@ namespace blit {
 class Indexer {
  public:
   static constexpr int kCapacity = 8;
-  static constexpr uint32_t kEndless = 1U << 31;
 
+  template <class Sum>
   struct Found {
-    int64_t sum;
-    // Of the adjoining elements from this one on, so many have the same sum, and so many have sums
-    // that are linear_step() apart.
-    uint32_t equal;
-    uint32_t linear;
+    Sum sum;
+    uint32_t run;  // So many adjoining elements from this one on have sums linear_step() apart.
   };
 
   using Step = int64_t FormulaAxis::*;
   Indexer(const Formula& formula, Step step);
   static bool can_index(const Formula& formula);
 
+  BLIT_INLINE bool is_constant() const { return rank_ == 0; }
   BLIT_INLINE int64_t linear_step() const { return linear_step_; }
   // Sums repeat after so many elements, or 0 if they need not.
   int64_t period() const;
+  // Whether the sums of a whole period are linear_step() apart, as for interleaved channels.
+  BLIT_INLINE bool is_cycle() const { return is_cycle_; }
+  bool is_identity() const { return rank_ == 1 && linear_step_ == 1; }
+  // Whether no run ends but at a multiple of `count`, and there the sum is one of `alignment`.
+  bool keeps_together(int count, int alignment) const;
 
-  BLIT_INLINE Found find(uint32_t offset) const {
-    Found found{0, kEndless, 0};
-    uint32_t room = kEndless;  // Until an outer coordinate changes.
-    BLIT_NO_UNROLL
-    for (int i = 0; i < rank_; ++i) {
-      const Level& level = levels_[i];
-      uint32_t index = offset;
-      offset = level.stride.split(index);
-      uint32_t block = index + level.phase;
-      const uint32_t left_in_block = level.extent.value() - level.extent.split(block);
-      found.sum += block * level.step;
-      const uint32_t left = level.size - index;
-      found.equal = least(room, least(left, left_in_block) * level.stride.value() - offset);
-      found.linear = linear_step_ != 0 ? least(room, left) : 0;
-      room = least(room, level.stride.value() - offset);
+  // Several offsets at once share the loads of the levels. They are used up. One that is in a gap
+  // gets any sum, and a run that ends with the gap or sooner.
+  template <class Sum, int Count>
+  BLIT_INLINE void find(uint32_t (&offsets)[Count], Found<Sum> (&found)[Count]) const {
+    BLIT_UNROLL
+    for (Found<Sum>& each : found) each = {0, kEndless};
+    // The two levels that nearly all formulas stop at are left out of the loop.
+    if (rank_ > 1) {
+      BLIT_NO_UNROLL
+      for (int i = rank_ - 1; i > 1; --i) levels_[i].descend(offsets, found);
+      levels_[1].descend(offsets, found);
     }
-    return found;
+    const Level& inner = levels_[0];
+    BLIT_UNROLL
+    for (int k = 0; k < Count; ++k) {
+      uint32_t block = offsets[k] + inner.lead;
+      found[k].run = least(found[k].run, inner_run_ - inner.block.split(block));
+      found[k].sum += block * static_cast<Sum>(inner.step);
+    }
   }
 
-  // Several offsets at once share the loads of the levels. They are used up.
-  template <int Count>
-  BLIT_INLINE void add_sums(uint32_t (&offsets)[Count], int64_t (&sums)[Count]) const {
-    BLIT_NO_UNROLL
-    for (int i = 0; i < rank_; ++i) {
-      const Level& level = levels_[i];
-      BLIT_UNROLL
-      for (int k = 0; k < Count; ++k) {
-        uint32_t block = offsets[k];
-        offsets[k] = level.stride.split(block);
-        block += level.phase;
-        level.extent.split(block);
-        sums[k] += block * level.step;
-      }
-    }
+  template <class Sum = int64_t>
+  BLIT_INLINE Found<Sum> find(uint32_t offset) const {
+    uint32_t offsets[] = {offset};
+    Found<Sum> found[1];
+    find(offsets, found);
+    return found[0];
   }
 
  private:
+  static constexpr uint32_t kEndless = 1U << 31;
+
+  // An axis, in elements of the destination.
   struct Level {
     int64_t step;
+    Divisor<uint32_t> block;
+    uint32_t lead;  // How far into its block the axis starts.
     Divisor<uint32_t> stride;
-    Divisor<uint32_t> extent;
-    uint32_t size;
-    uint32_t phase;
+
+    template <class Sum, int Count>
+    BLIT_INLINE void descend(uint32_t (&offsets)[Count], Found<Sum> (&found)[Count]) const {
+      BLIT_UNROLL
+      for (int k = 0; k < Count; ++k) {
+        uint32_t blocks = offsets[k] + lead;
+        block.split(blocks);
+        found[k].sum += blocks * static_cast<Sum>(step);
+        uint32_t index = offsets[k];
+        offsets[k] = stride.split(index);
+        found[k].run = least(found[k].run, stride.value() - offsets[k]);
+      }
+    }
   };
 
   static BLIT_INLINE uint32_t least(uint32_t a, uint32_t b) { return a < b ? a : b; }
 
   int rank_;
+  uint32_t inner_run_ = kEndless;  // A block, unless the sums go on in a line from one to the next.
+  uint32_t line_ = 0;              // How long that line is.
+  bool is_cycle_ = false;
   int64_t linear_step_ = 0;
-  Level levels_[kCapacity];  // Outermost first.
+  Level levels_[kCapacity];  // Innermost first.
 };
 
 }  // namespace blit

@@ -25,9 +25,10 @@ struct BlockQuantization {
   Address dst;
   Address scales;
   Address twin;  // Unless zero, it is contiguous along the second axis.
-  DType from;
+  DType from;    // A float of 16 or 32 bits.
   DType to;
   ScaleRule rule;
+  bool in_pairs;  // Whether rows are whole pairs of vectors, whose codes are aligned too.
   // Two or more. The first is contiguous in src and dst, and only the first two have extents
   // above 1.
   InlineVector<Axis, kMaxAxes> axes;

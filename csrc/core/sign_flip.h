@@ -20,8 +20,7 @@ class SignFlip {
       carry_ = 1;
     } else if (element.neg) {
       toggle(bits - 1);
-      unsigned_zero_ =
-          element.dtype == DType::Float8_e4m3fnuz || element.dtype == DType::Float8_e5m2fnuz;
+      unsigned_zero_ = has_unsigned_zero(element.dtype);
     }
   }
 

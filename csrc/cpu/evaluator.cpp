@@ -40,11 +40,11 @@ const float* Evaluator::Factors::at(const Offsets& offsets, float* room) const {
   if (period_ == 1) return repeated_;
   if (period_ != 0 && offsets.step == 1) return repeated_ + offsets.first % period_;
   for (int64_t done = 0; done < offsets.count;) {
-    const auto [offset, equal, linear] = indexer_.find(offsets.first + done * offsets.step);
+    const auto [offset, run] = indexer_.find(offsets.first + done * offsets.step);
     const int64_t most = offsets.step == 1 ? offsets.count - done : 1;
-    const int64_t now = std::min<int64_t>(std::max(equal, linear), most);
+    const int64_t now = std::min<int64_t>(run, most);
     const int64_t step = indexer_.linear_step();
-    if (linear == 0) {
+    if (step == 0) {
       std::fill_n(room + done, now, read(offset));
     } else if (step == width_of(factor_.dtype) && now >= kBlock) {
       to_float_(address_of(room + done), factor_.address + offset, now);
@@ -79,9 +79,9 @@ const uint16_t* Evaluator::draw(const Offsets& offsets, uint16_t* room) const {
   Stretch* last = stretches;
   int64_t group_count = 0;
   for (int64_t done = 0; done < offsets.count; done += last++->count) {
-    const Indexer::Found found = positions_.find(offsets.first + done * offsets.step);
+    const auto found = positions_.find(offsets.first + done * offsets.step);
     const bool consecutive = offsets.step == 1 && positions_.linear_step() == 1;
-    const int64_t now = consecutive ? std::min<int64_t>(found.linear, offsets.count - done) : 1;
+    const int64_t now = consecutive ? std::min<int64_t>(found.run, offsets.count - done) : 1;
     const int64_t position = formula_.position + found.sum;
     const int64_t skipped = position % kDrawsPerGroup;
     *last = {static_cast<int32_t>(group_count * kDrawsPerGroup + skipped),

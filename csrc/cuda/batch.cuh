@@ -26,6 +26,12 @@ struct BasicRunTable : BlockTable<Place, Capacity> {
   template <int Width, int Lanes, int Count>
   BLIT_DEVICE void locate(uint32_t block, Place (&places)[Count], Window (&windows)[Count]) const {
     const int entry = this->find(block);
+    locate_in<Width, Lanes>(entry, block, places, windows);
+  }
+
+  template <int Width, int Lanes, int Count>
+  BLIT_DEVICE void locate_in(int entry, uint32_t block, Place (&places)[Count],
+                             Window (&windows)[Count]) const {
     BLIT_UNROLL
     for (int k = 0; k < Count; ++k) {
       places[k] = this->entries[entry];

@@ -10,13 +10,26 @@ struct NumberedRunTable : BasicRunTable<kNumberedRunsPerLaunch> {
   uint32_t numbers[kNumberedRunsPerLaunch];
 };
 
+// The geometry of an entry that has been found.
+template <int SrcWidth>
+struct FoundRun {
+  static constexpr int64_t src_stride = SrcWidth;
+  const NumberedRunTable& table;
+  int entry;
+
+  template <int Width, int Lanes, int Count>
+  BLIT_DEVICE void locate(uint32_t block, Place (&places)[Count], Window (&windows)[Count]) const {
+    table.locate_in<Width, Lanes>(entry, block, places, windows);
+  }
+};
+
 template <class Action>
 __global__ void convert_runs_kernel(const __grid_constant__ NumberedRunTable table, Action action) {
   uint32_t block = blockIdx.x;
   const int entry = table.find(block);
   action.where.origin = table.entries[entry].dst;
   action.terms.draws.entry = table.numbers[entry];
-  move_vectors(table, blockIdx.x, action, [] {});
+  move_vectors(FoundRun<Action::kSrc>{table, entry}, block, action, [] {});
 }
 
 template <class Action>

@@ -6,11 +6,12 @@
 namespace blit::cuda {
 
 void run_convert(const Plan& plan, const Launcher& launcher) {
-  visit_convert(plan, [&](const auto& action) {
-    plan.walk == Walk::Dense || plan.walk == Walk::Rows
-        ? launch_rows(plan, action, launcher)
-        : launch_elements<StridedMap>(plan, action, launcher);
-  });
+  if (plan.walk == Walk::Dense || plan.walk == Walk::Rows) {
+    return visit_convert(plan, convert_lanes(plan.dst_width()),
+                         [&](const auto& action) { launch_rows(plan, action, launcher); });
+  }
+  visit_convert(plan.conversion, plan.formula->terms, Located(plan),
+                [&](const auto& action) { launch_elements<StridedMap>(plan, action, launcher); });
 }
 
 }  // namespace blit::cuda

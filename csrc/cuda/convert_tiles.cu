@@ -5,7 +5,8 @@
 namespace blit::cuda {
 
 void run_convert(const Plan& plan, const TileLaunch& tiles, const Launcher& launcher) {
-  visit_convert(plan, [&](const auto& action) { launch_tiles(plan, tiles, action, launcher); });
+  visit_convert(plan, tiles.lanes,
+                [&](const auto& action) { launch_tiles(plan, tiles, action, launcher); });
 }
 
 }  // namespace blit::cuda

@@ -84,13 +84,10 @@ BLIT_DEVICE void load_global(uint32_t* w, Address a) {
 }
 
 // For a few bytes a thread that are read only once, which need no line in L1.
-template <int Bytes>
-BLIT_DEVICE void load_global_once(uint32_t* w, Address a) {
-  if constexpr (Bytes == 4) {
-    asm volatile("ld.global.L1::no_allocate.u32 %0, [%1];" : "=r"(w[0]) : "l"(a));
-  } else {
-    load_global<Bytes>(w, a);
-  }
+BLIT_DEVICE uint32_t load_global_once(Address a) {
+  uint32_t word;
+  asm volatile("ld.global.L1::no_allocate.u32 %0, [%1];" : "=r"(word) : "l"(a));
+  return word;
 }
 
 template <int Bytes>

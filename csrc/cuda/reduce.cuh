@@ -92,14 +92,14 @@ __global__ void reduce_kernel(const __grid_constant__ ReduceGeometry geometry, D
       }
     }
     flip_signs(vectors, flip);
-    BLIT_UNROLL
-    for (const Vector<Width, Lanes>& vector : vectors) {
-      float values[Lanes] = {};
-      decode(dtype, vector, values);
+    visit_scalable<Width>(dtype, [&]<class T>(std::type_identity<T>) {
       BLIT_UNROLL
-      for (int lane = 0; lane < Lanes; ++lane)
-        largest[lane] = max(largest[lane], magnitude_of(values[lane]));
-    }
+      for (const Vector<Width, Lanes>& vector : vectors) {
+        BLIT_UNROLL
+        for (int lane = 0; lane < Lanes; ++lane)
+          largest[lane] = max(largest[lane], magnitude_of(lane_as_float<T>(vector, lane)));
+      }
+    });
   }
   if (Lanes > 1 && geometry.lane_stride != 0) {
     BLIT_UNROLL

@@ -49,9 +49,7 @@ BLIT_DEVICE void move_vectors(const Geometry& geometry, uint32_t block, const Ac
       old.start(places[0].dst, windows[0]);
       store_window(places[0].src, windows[0], old.finish());
     }
-    Lookups<Action, kLanes, kCount> lookups;
-    BLIT_UNROLL
-    for (int k = 0; k < kCount; ++k) lookups.start(action, k, places[k].dst, windows[k]);
+    const Lookups<Action, kLanes, kCount> lookups(action, places);
     prepare();
     Vector<Action::kSrc, kLanes> in[kCount];
     BLIT_UNROLL

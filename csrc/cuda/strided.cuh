@@ -106,10 +106,7 @@ __global__ void element_kernel(const __grid_constant__ Geometry geometry, Action
         if (exists[k]) store_element(places[k].src, geometry.aligned, out[k]);
       }
     }
-    Lookups<Action, 1, kElementsPerThread> lookups;
-    BLIT_UNROLL
-    for (int k = 0; k < kElementsPerThread; ++k)
-      lookups.start(action, k, places[k].dst, {0, exists[k]});
+    const Lookups<Action, 1, kElementsPerThread> lookups(action, places);
     action.prepare();
     lookups.convert(action, out, in);
   }

@@ -152,18 +152,13 @@ BLIT_DEVICE void gather_and_store(const TileMove& move, const Tile& tile, Place 
     for (; slot.runs_left > 0 && slot.in_run < run_bytes; slot = slot + sweep.repeat) {
       Vector<Action::kSrc, Lanes> in[2];
       Vector<kDst, Lanes> out[2];
-      Lookups<Action, Lanes, 2> lookups;
-      BLIT_UNROLL
-      for (int k = 0; k < 2; ++k) {
-        const Slot at = k == 0 ? slot : slot + sweep.second;
-        const Window window{at.in_run >> kLog2<kDst>,
-                            at.runs_left > 0 ? run_bytes >> kLog2<kDst> : 0};
-        lookups.start(action, k, at.address(origin.dst), window);
-      }
+      const Slot second = slot + sweep.second;
+      const Place places[] = {{slot.address(origin.dst), 0}, {second.address(origin.dst), 0}};
+      const Lookups<Action, Lanes, 2> lookups(action, places);
       gather(move, shared, offsets, slot.shared, in);
       lookups.convert(action, out, in);
       store(slot, out[0]);
-      if (const Slot second = slot + sweep.second; second.runs_left > 0) store(second, out[1]);
+      if (second.runs_left > 0) store(second, out[1]);
     }
   }
 }

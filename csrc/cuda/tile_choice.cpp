@@ -161,7 +161,9 @@ bool fits(const Side& dst, const Side& src, const TileShape& shape) {
 std::optional<TileShape> choose_tile(const Side& dst, const Side& src, const Tuning& tuning) {
   constexpr int64_t kRunBytes[] = {64, 128, 256, 512, 2048, 4096, INT32_MAX};
   constexpr int64_t kLeastThreads = 128;
-  const int64_t bytes_per_thread = dst.plan.action == Action::Swap ? 128 : 64;
+  // Threads that have more to set up take more bytes.
+  const int64_t bytes_per_thread =
+      dst.plan.action == Action::Swap || dst.plan.action == Action::Convert ? 128 : 64;
   const int width = std::max(dst.width, src.width);
   const int64_t least_bytes = tuning.max_tile_bytes / 8;
   Quickest quickest(dst, src);

@@ -51,8 +51,8 @@ struct Vector {
       BLIT_UNROLL
       for (int step = kWords / 2; step * 4 >= Width && step > 0; step /= 2) {
         BLIT_UNROLL
-        for (int i = 0; i + step < 2 * kWords; ++i) {
-          both[i] = (shift & (step * 4)) != 0 ? both[i + step] : both[i];
+        for (int i = 0; i < 2 * kWords; ++i) {
+          if (i + step < 2 * kWords) both[i] = (shift & (step * 4)) != 0 ? both[i + step] : both[i];
         }
       }
       BLIT_UNROLL
@@ -65,7 +65,10 @@ struct Vector {
 
   static BLIT_DEVICE Vector load(Address address) {
     Vector vector;
-    load_global<kBytes>(vector.words, address);
+    constexpr int kPiece = std::min(kBytes, kVectorBytes);
+    BLIT_UNROLL
+    for (int at = 0; at < kBytes; at += kPiece)
+      load_global<kPiece>(vector.words + at / 4, address + at);
     return vector;
   }
 
@@ -116,8 +119,11 @@ class Fetch {
     const int shift = static_cast<int>(address) & (Loaded::kBytes - 1);
     const bool contiguous = Lanes == 1 || stride == Width;
     if (contiguous && (shift == 0 || Lanes == 1) && window.has_all(0, Lanes)) {
-      Lanes > 1 ? load_global_once<Loaded::kBytes>(low_.words, address)
-                : load_global<Loaded::kBytes>(low_.words, address);
+      if constexpr (Lanes > 1 && Loaded::kBytes == 4) {
+        low_.words[0] = load_global_once(address);
+      } else {
+        low_ = Loaded::load(address);
+      }
     } else if constexpr (Lanes > 1) {
       if (contiguous && window.has_all(-Lanes, 2 * Lanes)) {
         low_ = Loaded::load(address - shift);

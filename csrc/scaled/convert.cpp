@@ -57,6 +57,11 @@ int64_t step_to_cut(const Formula& formula, int64_t most) {
     if (axis.dst_step < span) return axis.dst_step;
     span += (axis.size - 1) * axis.dst_step;
   }
+  for (const auto step : {&FormulaAxis::scale_step, &FormulaAxis::shift_step}) {
+    const auto reach = [&](const FormulaAxis& axis) { return axis.reach(step); };
+    if (formula.reach(step) >= most * int64_t{sizeof(float)})
+      return std::ranges::max(formula.axes, {}, reach).dst_step;
+  }
   return span > most || !Indexer::can_index(formula) ? formula.axes.back().dst_step : 0;
 }
 

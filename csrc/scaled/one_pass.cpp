@@ -58,10 +58,11 @@ std::optional<BlockQuantization> try_one_pass(const Quantizing& work, bool with_
   const BlockAxes axes = merged_axes(work, with_twin);
   const int width = work.src.element.width();
   const int lanes = kMaxWidth / width;
+  const int64_t dst_bits = alignment_bits(work.dst.data, axes, &BlockAxis::dst_stride, 0);
   if (axes.size() > BlockQuantization::kMaxAxes || axes[0].src_stride != width ||
       axes[0].dst_stride != 1 ||
       alignment_bits(work.src.data, axes, &BlockAxis::src_stride, 0) % kMaxWidth != 0 ||
-      alignment_bits(work.dst.data, axes, &BlockAxis::dst_stride, 0) % lanes != 0 ||
+      dst_bits % lanes != 0 ||
       axes[0].extent / lanes > BlockQuantization::kMaxVectors / axes[1].extent) {
     return std::nullopt;
   }
@@ -71,8 +72,15 @@ std::optional<BlockQuantization> try_one_pass(const Quantizing& work, bool with_
        alignment_bits(twin, axes, &BlockAxis::twin_stride, 1) % BlockQuantization::kTwinRows != 0))
     return std::nullopt;
 
-  BlockQuantization pass{work.src.data,          work.dst.data,          work.scale.data, twin,
-                         work.src.element.dtype, work.dst.element.dtype, work.rule(),     {}};
+  BlockQuantization pass{work.src.data,
+                         work.dst.data,
+                         work.scale.data,
+                         twin,
+                         work.src.element.dtype,
+                         work.dst.element.dtype,
+                         work.rule(),
+                         dst_bits / lanes % 2 == 0,
+                         {}};
   int64_t blocks = 1;
   for (const BlockAxis& axis : axes) {
     blocks *= ceil_div(axis.size, axis.extent);
@@ -86,7 +94,8 @@ std::optional<BlockQuantization> try_one_pass(const Quantizing& work, bool with_
 }  // namespace
 
 std::optional<BlockQuantization> as_one_pass(const Quantizing& work) {
-  if (work.src.element.width() == 1 || work.src.element.neg || work.dst.element.neg ||
+  const DType from = work.src.element.dtype;
+  if (width_of(from) == 1 || is_integer(from) || work.src.element.neg || work.dst.element.neg ||
       work.scale.element.neg || !work.scale.is_aligned())
     return std::nullopt;
   if (work.twin && !work.twin->element.neg) {

@@ -52,6 +52,10 @@ inline uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t selectors) {
   return result;
 }
 
+inline uint32_t __vmaxu2(uint32_t a, uint32_t b) {
+  return max(a >> 16, b >> 16) << 16 | max(a & 0xFFFF, b & 0xFFFF);
+}
+
 template <class T>
 T atomicCAS(T* address, T expected, T value) {
   __atomic_compare_exchange_n(address, &expected, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
@@ -92,9 +96,10 @@ void load_global(uint32_t* words, Address address) {
   copy_aligned(words, pointer_at(address), Bytes, address);
 }
 
-template <int Bytes>
-void load_global_once(uint32_t* words, Address address) {
-  load_global<Bytes>(words, address);
+inline uint32_t load_global_once(Address address) {
+  uint32_t word = 0;
+  load_global<sizeof(word)>(&word, address);
+  return word;
 }
 
 template <int Bytes>

@@ -39,18 +39,32 @@ class KernelRuntime final : public FakeRuntime {
   using FakeRuntime::FakeRuntime;
   using FakeRuntime::run;
   std::set<Walk>* walks = nullptr;
+  int* even_with_blocks = nullptr;
 
   void run(Queue /*queue*/, const Plan& plan, bool /*streaming*/) override {
     if (plan.action != Action::Convert) return cpu::run(plan, serial_for);
-    const cuda::Convert<DstWidth, SrcWidth> action(plan.conversion, plan.formula->terms,
-                                                   cuda::Located(plan));
+    const cuda::Located located(plan);
+    const Terms& terms = plan.formula->terms;
+    const cuda::Convert<DstWidth, SrcWidth, cuda::Located> action(plan.conversion, terms, located);
+    const cuda::Convert<DstWidth, SrcWidth, cuda::Even> even(plan.conversion, terms,
+                                                             cuda::Even(located));
+    const auto is_even = [&](int lanes) {
+      const bool suits = cuda::Even::suits(plan, located, lanes);
+      *even_with_blocks += suits && lanes > 1 && !located.scales.is_constant() ? 1 : 0;
+      return suits;
+    };
     // Tensors this small would seldom get rows.
     const Walk walk = plan.walk == Walk::Tile ? plan.walk : repeated_walk(plan, {});
     walks->insert(walk);
     if (walk == Walk::Strided)
       return cuda::launch_elements<cuda::StridedMap>(plan, action, kOnWarps);
-    if (walk != Walk::Tile) return cuda::launch_rows(plan, action, kOnWarps);
-    cuda::launch_tiles(plan, cuda::cached_tiles(plan, kWarps).value(), action, kOnWarps);
+    if (walk != Walk::Tile) {
+      return is_even(cuda::convert_lanes(DstWidth)) ? cuda::launch_rows(plan, even, kOnWarps)
+                                                    : cuda::launch_rows(plan, action, kOnWarps);
+    }
+    const cuda::TileLaunch& tiles = cuda::cached_tiles(plan, kWarps).value();
+    is_even(tiles.lanes) ? cuda::launch_tiles(plan, tiles, even, kOnWarps)
+                         : cuda::launch_tiles(plan, tiles, action, kOnWarps);
   }
 };
 
@@ -58,11 +72,15 @@ template <int DstWidth, int SrcWidth>
 void check_walks(std::initializer_list<DType> to, std::initializer_list<DType> from) {
   Random random(DstWidth);
   std::set<Walk> walks;
-  for (int i = 0; i < 30 + 40 * kRounds; ++i) {
+  int even_with_blocks = 0;
+  for (int i = 0; i < 60 + 80 * kRounds; ++i) {
     KernelRuntime<DstWidth, SrcWidth> runtime(random);
     runtime.walks = &walks;
+    runtime.even_with_blocks = &even_with_blocks;
     ScaledSamples samples(random, runtime);
-    const Shape shape = random.shape(2500);
+    const Shape shape = i % 2 == 0 ? random.shape(2500)
+                                   : Shape{8 * (1 + random.below(9)), 8 * (1 + random.below(3)),
+                                           1 + random.below(3)};
     const Side dst = samples.side(shape, random.pick(to), {});
     const Converting work =
         samples.converting(dst, samples.side(shape, random.pick(from), {}), kHost);
@@ -74,12 +92,39 @@ void check_walks(std::initializer_list<DType> to, std::initializer_list<DType> f
     ASSERT_TRUE(samples.memory_of(dst) == expected) << "case " << i;
   }
   EXPECT_EQ(walks.size(), 4);
+  EXPECT_GE(even_with_blocks, kRounds);
 }
 
 TEST(CudaScaled, EveryWalkFindsItsFactorsAndDraws) {
   check_walks<1, 1>({DType::Char, DType::Float8_e4m3fn, DType::Float8_e5m2fnuz},
                     {DType::Byte, DType::Float8_e5m2});
   check_walks<2, 4>({DType::Short, DType::Half, DType::BFloat16}, {DType::Float});
+}
+
+TEST(CudaScaled, AHurriedDivisionIsExact) {
+  Random random(4);
+  const auto any_float = [&](int least_exponent, int exponents) {
+    const int64_t exponent = 127 + least_exponent + random.below(exponents);
+    return reinterpret<float>(static_cast<uint32_t>(exponent << 23 | random.below(1 << 23)));
+  };
+  for (int i = 0; i < 200'000; ++i) {
+    const float divisor = any_float(-60, 120);
+    // Two of them lie about a tie of float8.
+    const float tie = divisor * static_cast<float>(17 + 2 * random.below(8));
+    const float dividends[] = {any_float(-127, 183), -any_float(-127, 183), -0.0F, tie,
+                               std::nextafter(tie, 0.0F)};
+    float quotients[std::size(dividends)];
+    std::ranges::copy(dividends, quotients);
+    cuda::divide(quotients, divisor, true);
+    for (size_t k = 0; k < std::size(dividends); ++k) {
+      const float exact = dividends[k] / divisor;
+      const auto in_sight = [](float x) {
+        return std::abs(x) < 0x1p-45F ? std::copysign(0.0F, x) : x;
+      };
+      ASSERT_EQ(bits_of(in_sight(quotients[k])), bits_of(in_sight(exact)))
+          << std::hexfloat << dividends[k] << " / " << divisor;
+    }
+  }
 }
 
 TEST(CudaScaled, AListsEntriesKeepTheirNumbersAcrossTables) {

@@ -1,0 +1,153 @@
+// The scales or shifts of a thread's vectors, found from where those go in the destination.
+//
+// Nearly always one factor serves all lanes of a vector, and it is loaded while the data is still
+// on its way. If not, as for a column's scale or across the end of a block, each lane gets its own.
+//
+// Nothing here knows which lanes exist. The others may have any offset, even one before the first
+// element, and load something from among the factors.
+#pragma once
+
+#include "csrc/core/indexer.h"
+#include "csrc/cuda/floats.cuh"
+
+namespace blit::cuda {
+
+BLIT_DEVICE bool is_before_the_first(uint32_t offset) { return static_cast<int>(offset) < 0; }
+
+template <int Lanes>
+BLIT_DEVICE int lanes_before_the_first(uint32_t vector) {
+  return is_before_the_first(vector) ? static_cast<int>(min(-vector, uint32_t{Lanes})) : 0;
+}
+
+// It leaves bits, since making them numbers would wait for them.
+template <int Count>
+BLIT_DEVICE void load_factors(const Factor& factor, const uint32_t (&offsets)[Count],
+                              uint32_t (&bits)[Count]) {
+  const auto load = [&]<int Width>(Vector<Width, 1> like) {
+    BLIT_UNROLL
+    for (int i = 0; i < Count; ++i) bits[i] = like.load(factor.address + offsets[i]).words[0];
+  };
+  if (factor.dtype == DType::Float) return load(Vector<4, 1>{});
+  factor.dtype == DType::Float8_e8m0fnu ? load(Vector<1, 1>{}) : load(Vector<2, 1>{});
+}
+
+// From a factor's own bits to those of a float32.
+template <int Count>
+BLIT_DEVICE void widen_factors(const Factor& factor, uint32_t (&bits)[Count]) {
+  const auto from = [&]<class T>(std::type_identity<T>) {
+    BLIT_UNROLL
+    for (uint32_t& each : bits) each = bits_of(cast<float>(reinterpret<T>(each)));
+  };
+  if (factor.dtype == DType::Float) return;
+  if (factor.dtype == DType::BFloat16) return from(std::type_identity<c10::BFloat16>{});
+  if (factor.dtype == DType::Half) return from(std::type_identity<c10::Half>{});
+  from(std::type_identity<c10::Float8_e8m0fnu>{});
+}
+
+// Adjoining factors of float32. Only a vector that does not exist may have a misaligned offset.
+template <int Lanes>
+BLIT_DEVICE void load_line(const Factor& factor, uint32_t offset, float (&numbers)[Lanes]) {
+  const auto line = Vector<4, Lanes>::load(factor.address + (int64_t{offset} & -kVectorBytes));
+  BLIT_UNROLL
+  for (int lane = 0; lane < Lanes; ++lane) numbers[lane] = reinterpret<float>(line[lane]);
+}
+
+template <int Count>
+struct FoundFactors {
+  uint32_t offsets[Count] = {};  // Of each vector's lane 0, in bytes.
+  bool serve = true;             // Whether those are right for all lanes of them all.
+};
+
+template <int Count>
+struct EarlyFactors {
+  uint32_t bits[Count];  // Unless they serve, their offsets instead.
+  bool serve = true;
+
+  BLIT_DEVICE explicit EarlyFactors(const Factor& factor) {
+    BLIT_UNROLL
+    for (uint32_t& each : bits) each = bits_of(factor.value);
+  }
+
+  BLIT_DEVICE void start(const Factor& factor, const FoundFactors<Count>& found) {
+    serve = found.serve;
+    if (serve) return load_factors(factor, found.offsets, bits);
+    BLIT_UNROLL
+    for (int k = 0; k < Count; ++k) bits[k] = found.offsets[k];
+  }
+
+  BLIT_DEVICE void finish(const Factor& factor) {
+    if (serve) widen_factors(factor, bits);
+  }
+};
+
+// Where the scales or the shifts lie.
+class FactorMap {
+ public:
+  FactorMap(const Formula& formula, const Factor& factor, Indexer::Step step)
+      : indexer_(formula, step),
+        last_(formula.reach(step)),
+        step_(static_cast<uint32_t>(indexer_.linear_step())),
+        has_lines_(factor.dtype == DType::Float && step_ == sizeof(float) &&
+                   factor.address % kVectorBytes == 0) {}
+
+  bool is_constant() const { return indexer_.is_constant(); }
+
+  // Whether every aligned vector has one factor, or a line of them.
+  bool is_even(int lanes) const {
+    return (step_ == 0 || has_lines_) &&
+           indexer_.keeps_together(lanes, step_ == 0 ? 1 : kVectorBytes);
+  }
+
+  template <int Lanes, bool IsEven, int Count>
+  BLIT_DEVICE FoundFactors<Count> find(const uint32_t (&vectors)[Count]) const {
+    FoundFactors<Count> result;
+    if (indexer_.is_constant()) return result;
+    result.serve = Lanes == 1 || step_ == 0;
+    if (!IsEven && !result.serve) return result;
+    uint32_t offsets[Count];
+    BLIT_UNROLL
+    for (int k = 0; k < Count; ++k) offsets[k] = vectors[k];
+    Indexer::Found<uint32_t> found[Count];
+    indexer_.find(offsets, found);
+    BLIT_UNROLL
+    for (int k = 0; k < Count; ++k) {
+      result.offsets[k] = min(found[k].sum, last_ - (Lanes - 1) * step_);
+      if (!IsEven && Lanes > 1)
+        result.serve &= found[k].run >= Lanes && !is_before_the_first(vectors[k]);
+    }
+    return result;
+  }
+
+  template <int Lanes>
+  BLIT_DEVICE void load_each(const Factor& factor, uint32_t vector, float (&numbers)[Lanes]) const {
+    uint32_t offsets[Lanes] = {};
+    BLIT_NO_UNROLL
+    for (int lane = lanes_before_the_first<Lanes>(vector); lane < Lanes;) {
+      const auto [sum, run] = indexer_.find<uint32_t>(vector + lane);
+      uint32_t offset = min(sum, last_);
+      if (has_lines_ && lane == 0 && run >= Lanes && offset % kVectorBytes == 0 &&
+          last_ - offset >= (Lanes - 1) * sizeof(float))
+        return load_line(factor, offset, numbers);
+      BLIT_UNROLL
+      for (int i = 0; i < Lanes; ++i) {
+        if (i < lane) continue;
+        offsets[i] = offset;
+        offset = last_ - offset < step_ ? 0 : offset + step_;
+      }
+      lane += indexer_.is_cycle() ? Lanes : static_cast<int>(min(max(run, 1U), uint32_t{Lanes}));
+    }
+    uint32_t bits[Lanes];
+    load_factors(factor, offsets, bits);
+    widen_factors(factor, bits);
+    BLIT_UNROLL
+    for (int lane = 0; lane < Lanes; ++lane) numbers[lane] = reinterpret<float>(bits[lane]);
+  }
+
+ private:
+  Indexer indexer_;
+  uint32_t last_;  // The last factor's offset.
+  uint32_t step_;
+  bool has_lines_;
+};
+
+}  // namespace blit::cuda

@@ -61,7 +61,7 @@ Indexer::Indexer(const Formula& formula, Step step) {
   } else {
     linear_step_ = levels_[0].step;
     line_ = rank_ > 0 ? terms[0].size : 0;
-    is_cycle_ = rank_ == 2 && period() == line_;
+    if (rank_ == 2 && period() == line_) cycle_ = line_;
   }
 }
 

@@ -26,8 +26,11 @@ class Indexer {
   BLIT_INLINE int64_t linear_step() const { return linear_step_; }
   // Sums repeat after so many elements, or 0 if they need not.
   int64_t period() const;
-  // Whether the sums of a whole period are linear_step() apart, as for interleaved channels.
-  BLIT_INLINE bool is_cycle() const { return is_cycle_; }
+  // The period, if the sums of a whole one are linear_step() apart, as for interleaved channels.
+  BLIT_INLINE uint32_t cycle() const { return cycle_; }
+  BLIT_INLINE uint32_t place_in_cycle(uint32_t offset) const {
+    return levels_[1].stride.split(offset);
+  }
   bool is_identity() const { return rank_ == 1 && linear_step_ == 1; }
   // Whether no run ends but at a multiple of `count`, and there the sum is one of `alignment`.
   bool keeps_together(int count, int alignment) const;
@@ -90,7 +93,7 @@ class Indexer {
   int rank_;
   uint32_t inner_run_ = kEndless;  // A block, unless the sums go on in a line from one to the next.
   uint32_t line_ = 0;              // How long that line is.
-  bool is_cycle_ = false;
+  uint32_t cycle_ = 0;
   int64_t linear_step_ = 0;
   Level levels_[kCapacity];  // Innermost first.
 };

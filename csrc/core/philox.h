@@ -3,7 +3,7 @@
 // of which gets 16 bits.
 #pragma once
 
-#include "csrc/core/portable.h"
+#include "csrc/core/divisor.h"
 
 namespace blit {
 
@@ -17,14 +17,14 @@ struct PhiloxWords {
 };
 
 BLIT_INLINE PhiloxWords philox(PhiloxWords x, uint64_t key) {
+  constexpr uint32_t kFirst = 0xD2511F53U;
+  constexpr uint32_t kSecond = 0xCD9E8D57U;
   auto low_key = static_cast<uint32_t>(key);
   auto high_key = static_cast<uint32_t>(key >> 32);
   BLIT_UNROLL
   for (int round = 0; round < 10; ++round, low_key += 0x9E3779B9U, high_key += 0xBB67AE85U) {
-    const uint64_t first = uint64_t{x.a} * 0xD2511F53U;
-    const uint64_t second = uint64_t{x.c} * 0xCD9E8D57U;
-    x = {static_cast<uint32_t>(second >> 32) ^ x.b ^ low_key, static_cast<uint32_t>(second),
-         static_cast<uint32_t>(first >> 32) ^ x.d ^ high_key, static_cast<uint32_t>(first)};
+    x = {high_product(x.c, kSecond) ^ x.b ^ low_key, x.c * kSecond,
+         high_product(x.a, kFirst) ^ x.d ^ high_key, x.a * kFirst};
   }
   return x;
 }

@@ -83,7 +83,7 @@ struct Rounding {
     const uint32_t magnitude = bits_of(value) & kMagnitudeBits;
     const uint32_t noise = draw << 16 | 0x8000U;  // The middle of its interval, which has no bias.
     const auto exponent = static_cast<int>(magnitude >> kFloatMantissa);
-    const int below = least_exponent - (exponent > 0 ? exponent : 1);
+    const int below = least_exponent == 1 ? 0 : least_exponent - exponent;
     const int dropped = kFloatMantissa - mantissa + (below > 0 ? below : 0);
     const int cut = dropped < 1 ? 1 : dropped < kFloatMantissa ? dropped : kFloatMantissa;
     const uint32_t cut_off = (magnitude + (noise >> (32 - cut))) >> cut << cut;

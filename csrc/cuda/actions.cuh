@@ -2,7 +2,7 @@
 //   kDst, kSrc  The element widths. kSrc is 0 if it reads nothing.
 //   prepare()   Called by every thread of the block, after its loads have started.
 //   convert(out, in), or generate(out, position) where position(vector, lane) is row-major.
-//   look_up(places)  Only with kLooksUp, to know where vectors go. See Lookups.
+//   look_up()   Only with kLooksUp, to know where vectors go. See Lookups.
 // Dtypes of one width share a kernel. Their switch is uniform and runs once for all of a thread's
 // elements, so each pair of dtypes gets straight-line code of its own.
 #pragma once
@@ -28,11 +28,13 @@ BLIT_DEVICE void flip_signs(Vector<Width, Lanes> (&packs)[Count], const SignFlip
   if (flip.active()) for_each_lane(packs, [&](int k, int lane) { return flip(packs[k][lane]); });
 }
 
-// What an action has looked up about a thread's vectors, which for most is nothing. A kernel makes
-// this before it needs the data, so that these loads are in flight beside it.
+// What an action has looked up about a thread's vectors, which for most is nothing. A kernel calls
+// start() before it needs the data, so that these loads are in flight beside it. It may call it
+// again for vectors that have each `moved` so many bytes on.
 template <class Action, int Lanes, int Count, class = void>
 struct Lookups {
-  BLIT_DEVICE Lookups(const Action& /*action*/, const Place (&/*places*/)[Count]) {}
+  BLIT_DEVICE void start(const Action& /*action*/, const Place (&/*places*/)[Count],
+                         uint32_t /*moved*/ = 0) {}
 
   BLIT_DEVICE void convert(const Action& action, Vector<Action::kDst, Lanes> (&out)[Count],
                            Vector<Action::kSrc, Lanes> (&in)[Count]) const {
@@ -42,10 +44,11 @@ struct Lookups {
 
 template <class Action, int Lanes, int Count>
 struct Lookups<Action, Lanes, Count, std::enable_if_t<Action::kLooksUp>> {
-  typename Action::template Lookup<Count> found;
+  typename Action::template Lookup<Count> found{};
 
-  BLIT_DEVICE Lookups(const Action& action, const Place (&places)[Count])
-      : found(action.template look_up<Lanes>(places)) {}
+  BLIT_DEVICE void start(const Action& action, const Place (&places)[Count], uint32_t moved = 0) {
+    action.template look_up<Lanes>(found, places, moved);
+  }
 
   BLIT_DEVICE void convert(const Action& action, Vector<Action::kDst, Lanes> (&out)[Count],
                            Vector<Action::kSrc, Lanes> (&in)[Count]) const {

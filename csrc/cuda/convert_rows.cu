@@ -7,7 +7,7 @@ namespace blit::cuda {
 
 void run_convert(const Plan& plan, const Launcher& launcher) {
   if (plan.walk == Walk::Dense || plan.walk == Walk::Rows) {
-    return visit_convert(plan, convert_lanes(plan.dst_width()),
+    return visit_convert(plan, convert_lanes(plan.dst_width(), plan.src_width(), true),
                          [&](const auto& action) { launch_rows(plan, action, launcher); });
   }
   visit_convert(plan.conversion, plan.formula->terms, Located(plan),

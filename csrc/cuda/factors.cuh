@@ -55,24 +55,20 @@ BLIT_DEVICE void load_line(const Factor& factor, uint32_t offset, float (&number
 template <int Count>
 struct FoundFactors {
   uint32_t offsets[Count] = {};  // Of each vector's lane 0, in bytes.
-  bool serve = true;             // Whether those are right for all lanes of them all.
+  uint32_t run = UINT32_MAX;     // They are right for at least so many elements from there,
+  bool serve = true;             // and for all lanes.
 };
 
 template <int Count>
 struct EarlyFactors {
   uint32_t bits[Count];  // Unless they serve, their offsets instead.
-  bool serve = true;
-
-  BLIT_DEVICE explicit EarlyFactors(const Factor& factor) {
-    BLIT_UNROLL
-    for (uint32_t& each : bits) each = bits_of(factor.value);
-  }
+  bool serve;
 
   BLIT_DEVICE void start(const Factor& factor, const FoundFactors<Count>& found) {
     serve = found.serve;
-    if (serve) return load_factors(factor, found.offsets, bits);
+    if (serve && factor.address != 0) return load_factors(factor, found.offsets, bits);
     BLIT_UNROLL
-    for (int k = 0; k < Count; ++k) bits[k] = found.offsets[k];
+    for (int k = 0; k < Count; ++k) bits[k] = serve ? bits_of(factor.value) : found.offsets[k];
   }
 
   BLIT_DEVICE void finish(const Factor& factor) {
@@ -103,6 +99,7 @@ class FactorMap {
     FoundFactors<Count> result;
     if (indexer_.is_constant()) return result;
     result.serve = Lanes == 1 || step_ == 0;
+    if (step_ != 0) result.run = 0;
     if (!IsEven && !result.serve) return result;
     uint32_t offsets[Count];
     BLIT_UNROLL
@@ -112,14 +109,16 @@ class FactorMap {
     BLIT_UNROLL
     for (int k = 0; k < Count; ++k) {
       result.offsets[k] = min(found[k].sum, last_ - (Lanes - 1) * step_);
-      if (!IsEven && Lanes > 1)
-        result.serve &= found[k].run >= Lanes && !is_before_the_first(vectors[k]);
+      result.run = min(result.run, is_before_the_first(vectors[k]) ? 0 : found[k].run);
     }
+    if (!IsEven && Lanes > 1) result.serve = result.run >= Lanes;
     return result;
   }
 
   template <int Lanes>
   BLIT_DEVICE void load_each(const Factor& factor, uint32_t vector, float (&numbers)[Lanes]) const {
+    if (indexer_.cycle() != 0 && indexer_.cycle() <= kChannels && !is_before_the_first(vector))
+      return load_channels(factor, vector, numbers);
     uint32_t offsets[Lanes] = {};
     BLIT_NO_UNROLL
     for (int lane = lanes_before_the_first<Lanes>(vector); lane < Lanes;) {
@@ -132,9 +131,9 @@ class FactorMap {
       for (int i = 0; i < Lanes; ++i) {
         if (i < lane) continue;
         offsets[i] = offset;
-        offset = last_ - offset < step_ ? 0 : offset + step_;
+        offset = after(offset);
       }
-      lane += indexer_.is_cycle() ? Lanes : static_cast<int>(min(max(run, 1U), uint32_t{Lanes}));
+      lane += indexer_.cycle() != 0 ? Lanes : static_cast<int>(min(max(run, 1U), uint32_t{Lanes}));
     }
     uint32_t bits[Lanes];
     load_factors(factor, offsets, bits);
@@ -144,6 +143,28 @@ class FactorMap {
   }
 
  private:
+  static constexpr int kChannels = 4;
+
+  BLIT_DEVICE uint32_t after(uint32_t offset) const {
+    return last_ - offset < step_ ? 0 : offset + step_;
+  }
+
+  // Those of interleaved pixels, which repeat within a vector.
+  template <int Lanes>
+  BLIT_DEVICE void load_channels(const Factor& factor, uint32_t vector,
+                                 float (&numbers)[Lanes]) const {
+    uint32_t offsets[kChannels] = {indexer_.place_in_cycle(vector) * step_};
+    BLIT_UNROLL
+    for (int i = 1; i < kChannels; ++i) offsets[i] = after(offsets[i - 1]);
+    uint32_t bits[kChannels];
+    load_factors(factor, offsets, bits);
+    widen_factors(factor, bits);
+    BLIT_UNROLL
+    for (int lane = 0; lane < Lanes; ++lane)
+      numbers[lane] =
+          reinterpret<float>(indexer_.cycle() == 3 ? bits[lane % 3] : bits[lane % kChannels]);
+  }
+
   Indexer indexer_;
   uint32_t last_;  // The last factor's offset.
   uint32_t step_;

@@ -37,9 +37,14 @@ struct Located {
 struct Even : Located {
   explicit Even(const Located& located) : Located(located) {}
 
+  static constexpr bool may_draw(int src_width, int lanes) {
+    return src_width == sizeof(float) && lanes == kDrawsPerGroup;
+  }
+
   static bool suits(const Plan& plan, const Located& located, int lanes) {
     const Terms& terms = plan.formula->terms;
-    const bool draws_whole_groups = lanes == kDrawsPerGroup && located.positions.is_identity() &&
+    const bool draws_whole_groups = may_draw(plan.src_width(), lanes) &&
+                                    located.positions.is_identity() &&
                                     located.position % kDrawsPerGroup == 0;
     const bool is_constant = located.scales.is_constant() && located.shifts.is_constant();
     const bool is_aligned = located.origin % (int64_t{lanes} * plan.dst_width()) == 0;
@@ -51,6 +56,7 @@ struct Even : Located {
 
 // For one of a list's contiguous entries, with one scale.
 struct Contiguous {
+  static constexpr int64_t position = 0;
   Address origin;
 
   static BLIT_DEVICE Indexer::Found<uint64_t> position_of(uint32_t offset) {
@@ -71,6 +77,7 @@ struct Convert {
     uint32_t offsets[Count];  // Of lane 0 in the destination.
     EarlyFactors<Count> scales;
     EarlyFactors<Count> shifts;
+    uint32_t run = 0;  // For so many elements from each lane 0 on, those stay the same.
   };
 
   DType to;
@@ -95,23 +102,26 @@ struct Convert {
   BLIT_DEVICE void prepare() const {}
 
   template <int Lanes, int Count>
-  BLIT_DEVICE Lookup<Count> look_up(const Place (&places)[Count]) const {
-    Lookup<Count> lookup{{}, EarlyFactors<Count>(terms.scale), EarlyFactors<Count>(terms.shift)};
+  BLIT_DEVICE void look_up(Lookup<Count>& lookup, const Place (&places)[Count],
+                           uint32_t moved) const {
     BLIT_UNROLL
     for (int k = 0; k < Count; ++k)
       lookup.offsets[k] = static_cast<uint64_t>(places[k].dst - where.origin) / kDst;
-    FoundFactors<Count> found;
-    if (terms.scale.address != 0) {
-      if constexpr (kLocated) found = where.scales.template find<Lanes, kEven>(lookup.offsets);
-      lookup.scales.start(terms.scale, found);
+    if (lookup.run >= Lanes && moved / kDst <= lookup.run - Lanes) {
+      lookup.run -= moved / kDst;
+      return;
     }
+    FoundFactors<Count> found;
+    if constexpr (kLocated) found = where.scales.template find<Lanes, kEven>(lookup.offsets);
+    lookup.scales.start(terms.scale, found);
+    lookup.run = found.run;
     if constexpr (kLocated) {
-      if (terms.shift.address == 0) return lookup;
+      if (!has_shift) return;
       if (!where.shifts_lie_as_scales)
         found = where.shifts.template find<Lanes, kEven>(lookup.offsets);
       lookup.shifts.start(terms.shift, found);
+      lookup.run = min(lookup.run, found.run);
     }
-    return lookup;
   }
 
   template <int Lanes, int Count>
@@ -120,6 +130,15 @@ struct Convert {
     if constexpr (Lanes == 1) flip_signs(in, flip_in);
     lookup.scales.finish(terms.scale);
     if (kLocated && has_shift) lookup.shifts.finish(terms.shift);
+    constexpr bool kMayDraw = kDst < 4 && (!kEven || Even::may_draw(kSrc, Lanes));
+    VectorDraws groups[Count];
+    const bool in_groups = kEven || (!kLocated && where.origin % (kDrawsPerGroup * kDst) == 0);
+    if (kMayDraw && terms.draws.wanted && in_groups) {
+      const Draws draws = with_seed_read(terms.draws);
+      BLIT_UNROLL
+      for (int k = 0; k < Count; ++k)
+        groups[k] = group_at(draws, where.position + lookup.offsets[k]);
+    }
     BLIT_UNROLL
     for (int k = 0; k < Count; ++k) {
       float values[Lanes];
@@ -128,9 +147,12 @@ struct Convert {
       if constexpr (kLocated) {
         if (has_shift) shift(values, lookup, k);
       }
-      if constexpr (kDst < 4 && (!kEven || Lanes == kDrawsPerGroup)) {
-        if (terms.draws.wanted)
-          round_by_draws<kDst>(values, draws<Lanes>(lookup.offsets[k]), to, rounding);
+      if constexpr (kMayDraw) {
+        if (terms.draws.wanted) {
+          if (!in_groups)
+            groups[k] = draws_for<Lanes>(with_seed_read(terms.draws), lookup.offsets[k], where);
+          round_by_draws<kDst>(values, groups[k], to, rounding);
+        }
       }
       // The planner keeps signs and unsigned zeros, which are rare, from the walks by vectors.
       out[k] = encode < kDst, Lanes == 1 || !kLocated > (to, rounding, values);
@@ -179,26 +201,18 @@ struct Convert {
     BLIT_UNROLL
     for (float& value : values) value = shifted(value, reinterpret<float>(lookup.shifts.bits[k]));
   }
-
-  template <int Lanes>
-  BLIT_DEVICE VectorDraws draws(uint32_t vector) const {
-    if constexpr (kEven) {
-      return group_at(terms.draws, where.position + vector);
-    } else {
-      return draws_for<Lanes>(terms.draws, vector,
-                              [&](uint32_t offset) { return where.position_of(offset); });
-    }
-  }
 };
 
-// A vector has a lookup to repay, and a group of draws has eight lanes.
-constexpr int convert_lanes(int dst_width) { return dst_width == 4 ? 4 : kDrawsPerGroup; }
+// A vector has a lookup to repay, so it may take two loads. A group of draws has eight lanes.
+constexpr int convert_lanes(int dst_width, int src_width, bool is_even) {
+  if (dst_width == 4) return 4;
+  return is_even && dst_width == 1 && src_width < 4 ? kVectorBytes : kDrawsPerGroup;
+}
 
 template <int DstWidth, int SrcWidth, class Where>
 struct VectorShape<Convert<DstWidth, SrcWidth, Where>> {
-  static constexpr int kLanes = convert_lanes(DstWidth);
-  static constexpr int kVectors =
-      std::is_same_v<Where, Located> || kLanes * SrcWidth > kVectorBytes ? 2 : 4;
+  static constexpr int kLanes = convert_lanes(DstWidth, SrcWidth, std::is_same_v<Where, Even>);
+  static constexpr int kVectors = SrcWidth < DstWidth && !std::is_same_v<Where, Located> ? 4 : 2;
 };
 
 // Calls `visitor` with the action.
@@ -213,7 +227,7 @@ void visit_convert(Conversion conversion, const Terms& terms, const Where& where
   });
 }
 
-// The same for a walk whose vectors have so many lanes.
+// The same for a walk whose even vectors have so many lanes.
 template <class Visitor>
 void visit_convert(const Plan& plan, int lanes, const Visitor& visitor) {
   const Located located(plan);

@@ -49,7 +49,8 @@ BLIT_DEVICE void move_vectors(const Geometry& geometry, uint32_t block, const Ac
       old.start(places[0].dst, windows[0]);
       store_window(places[0].src, windows[0], old.finish());
     }
-    const Lookups<Action, kLanes, kCount> lookups(action, places);
+    Lookups<Action, kLanes, kCount> lookups;
+    lookups.start(action, places);
     prepare();
     Vector<Action::kSrc, kLanes> in[kCount];
     BLIT_UNROLL

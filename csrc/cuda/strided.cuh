@@ -106,7 +106,8 @@ __global__ void element_kernel(const __grid_constant__ Geometry geometry, Action
         if (exists[k]) store_element(places[k].src, geometry.aligned, out[k]);
       }
     }
-    const Lookups<Action, 1, kElementsPerThread> lookups(action, places);
+    Lookups<Action, 1, kElementsPerThread> lookups;
+    lookups.start(action, places);
     action.prepare();
     lookups.convert(action, out, in);
   }

@@ -148,13 +148,14 @@ BLIT_DEVICE void gather_and_store(const TileMove& move, const Tile& tile, Place 
       store_window(at.address(origin.dst), {at.in_run >> kLog2<kDst>, run_bytes >> kLog2<kDst>},
                    vector);
     };
+    Lookups<Action, Lanes, 2> lookups;
     BLIT_NO_UNROLL
     for (; slot.runs_left > 0 && slot.in_run < run_bytes; slot = slot + sweep.repeat) {
       Vector<Action::kSrc, Lanes> in[2];
       Vector<kDst, Lanes> out[2];
       const Slot second = slot + sweep.second;
       const Place places[] = {{slot.address(origin.dst), 0}, {second.address(origin.dst), 0}};
-      const Lookups<Action, Lanes, 2> lookups(action, places);
+      lookups.start(action, places, sweep.repeat.global);
       gather(move, shared, offsets, slot.shared, in);
       lookups.convert(action, out, in);
       store(slot, out[0]);

@@ -59,8 +59,9 @@ class KernelRuntime final : public FakeRuntime {
     if (walk == Walk::Strided)
       return cuda::launch_elements<cuda::StridedMap>(plan, action, kOnWarps);
     if (walk != Walk::Tile) {
-      return is_even(cuda::convert_lanes(DstWidth)) ? cuda::launch_rows(plan, even, kOnWarps)
-                                                    : cuda::launch_rows(plan, action, kOnWarps);
+      return is_even(cuda::convert_lanes(DstWidth, SrcWidth, true))
+                 ? cuda::launch_rows(plan, even, kOnWarps)
+                 : cuda::launch_rows(plan, action, kOnWarps);
     }
     const cuda::TileLaunch& tiles = cuda::cached_tiles(plan, kWarps).value();
     is_even(tiles.lanes) ? cuda::launch_tiles(plan, tiles, even, kOnWarps)

@@ -123,8 +123,16 @@ def swap() -> Work:
         gpu.copy_(host, non_blocking=True)
         host.copy_(saved, non_blocking=True)
 
+    side = torch.cuda.Stream()
+
+    def both_ways() -> None:
+        gpu.copy_(host, non_blocking=True)
+        with torch.cuda.stream(side):
+            flat_dma(False)()
+
     call = partial(blit.swap_, gpu, host, non_blocking=True)
-    return Work(call, check, flat_dma(True), wall_timer(), {"eager": eager}, bytes=host.nbytes)
+    peers = {"eager": eager, "two-way DMA": both_ways}
+    return Work(call, check, flat_dma(True), wall_timer(), peers, bytes=host.nbytes)
 
 
 def _matmul_seconds(matrix: Tensor, side: torch.cuda.Stream, transfer: Call) -> float:

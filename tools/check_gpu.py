@@ -17,7 +17,10 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
 PROPERTIES = "test/operators/test_properties.py::test_with_a_gpu"
-REARRANGEMENTS = "test/drop_in/test_likeness.py::test_random_rearrangements"
+REARRANGEMENTS = [
+    f"test/drop_in/test_likeness.py::test_{name}"
+    for name in ("random_rearrangements", "stacks_along_the_last_axis")
+]
 ALLOCATORS = {
     "native": "",
     "expandable": "expandable_segments:True",
@@ -40,8 +43,9 @@ def sanitized(tool: str) -> Check:
     kernels = ["every_walk_at_every_pair_of_widths", "large_matrices_of_bytes_at_any_alignment"]
     tests = [f"test/operators/test_layouts.py::test_{name}" for name in kernels]
     tests += ["test/operators/test_quantize.py::test_everyday_blocks_with_a_twin"]
+    tests += ["test/operators/test_convert.py::test_factors_along_every_axis_of_every_order"]
     # racecheck is slow, and looks only at shared memory, whose kernels those tests reach.
-    tests += [] if tool == "racecheck" else [PROPERTIES, REARRANGEMENTS]
+    tests += [] if tool == "racecheck" else [PROPERTIES, *REARRANGEMENTS]
     return Check(
         tool,
         ["compute-sanitizer", *options, *PYTEST, *tests, "-k", "gpu or cuda"],

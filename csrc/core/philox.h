@@ -9,6 +9,12 @@ namespace blit {
 
 constexpr int kDrawsPerGroup = 8;
 
+constexpr int kPhiloxRounds = 10;
+constexpr uint32_t kPhiloxFactorA = 0xD2511F53U;
+constexpr uint32_t kPhiloxFactorC = 0xCD9E8D57U;
+constexpr uint32_t kPhiloxLowKeyStep = 0x9E3779B9U;
+constexpr uint32_t kPhiloxHighKeyStep = 0xBB67AE85U;
+
 struct PhiloxWords {
   uint32_t a;
   uint32_t b;
@@ -17,14 +23,14 @@ struct PhiloxWords {
 };
 
 BLIT_INLINE PhiloxWords philox(PhiloxWords x, uint64_t key) {
-  constexpr uint32_t kFirst = 0xD2511F53U;
-  constexpr uint32_t kSecond = 0xCD9E8D57U;
   auto low_key = static_cast<uint32_t>(key);
   auto high_key = static_cast<uint32_t>(key >> 32);
   BLIT_UNROLL
-  for (int round = 0; round < 10; ++round, low_key += 0x9E3779B9U, high_key += 0xBB67AE85U) {
-    x = {high_product(x.c, kSecond) ^ x.b ^ low_key, x.c * kSecond,
-         high_product(x.a, kFirst) ^ x.d ^ high_key, x.a * kFirst};
+  for (int round = 0; round < kPhiloxRounds; ++round) {
+    x = {high_product(x.c, kPhiloxFactorC) ^ x.b ^ low_key, x.c * kPhiloxFactorC,
+         high_product(x.a, kPhiloxFactorA) ^ x.d ^ high_key, x.a * kPhiloxFactorA};
+    low_key += kPhiloxLowKeyStep;
+    high_key += kPhiloxHighKeyStep;
   }
   return x;
 }

@@ -123,14 +123,18 @@ void Evaluator::operator()(Address dst, Address src, const JointAxis& line,
     const int64_t now =
         left <= kPiece ? left : kPiece - (scatters ? 0 : dst % kLineBytes / dst_width);
     offsets.count = now;
-    if (line.src_stride == src_width) {
+    const float* from = values;
+    if (line.src_stride == src_width && decode_.keeps_bits() && src % src_width == 0) {
+      from = pointer_at<float>(src);
+      if (hints.ahead != 0) prefetch_runs(src + hints.ahead, now * src_width, 1, 0);
+    } else if (line.src_stride == src_width) {
       decode_(address_of(values), src, now, {false, hints.ahead});
     } else {
       loops_.copy_cells(packed.address(), src, {now, src_width, src_width, line.src_stride});
       decode_(address_of(values), packed.address(), now);
     }
-    loops_.scale_and_shift(values, scales_.at(offsets, scales), shifts_.at(offsets, shifts), now,
-                           formula_.terms.divide);
+    loops_.scale_and_shift(values, from, scales_.at(offsets, scales), shifts_.at(offsets, shifts),
+                           now, formula_.terms.divide);
     loops_.round_values(values, draw(offsets, draws), now, rounding_);
     if (scatters) {
       encode_(packed.address(), address_of(values), now);

@@ -68,8 +68,9 @@ struct Loops {
   void (*fence)();  // Orders this thread's streaming stores before its later ones.
   void (*look_up)(char* dst, const char* src, int64_t blocks, const uint8_t* table,
                   const Hints& hints);
-  void (*scale_and_shift)(float* values, const float* scales, const float* shifts, int64_t count,
-                          bool divide);
+  // `from` may be `values`.
+  void (*scale_and_shift)(float* values, const float* from, const float* scales,
+                          const float* shifts, int64_t count, bool divide);
   // Leaves values that a cast takes to the right result. `draws` may be null.
   void (*round_values)(float* values, const uint16_t* draws, int64_t count,
                        const Rounding& rounding);

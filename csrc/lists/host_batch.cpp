@@ -2,6 +2,7 @@
 
 #include "csrc/core/planner.h"
 #include "csrc/cpu/cursor.h"
+#include "csrc/cpu/tuning.h"
 
 namespace blit {
 namespace {
@@ -85,6 +86,10 @@ void run_on_host(std::span<const Part> parts, int64_t round_bytes, cpu::Parallel
 void run_on_host(const FormulaBatch& batch, cpu::ParallelFor parallel_for) {
   std::vector<int64_t> starts{0};
   for (const DenseRun& run : batch.runs) starts.push_back(starts.back() + run.count);
+  const int64_t bytes =
+      starts.back() * (batch.conversion.dst.width() + batch.conversion.src.width());
+  const auto stores =
+      bytes > cpu::tuning().streaming_work_bytes ? cpu::Stores::Streaming : cpu::Stores::ByWorkSize;
   parallel_for(starts.back(), kBytesPerThread / batch.conversion.dst.width(),
                [&](int64_t begin, int64_t end) {
                  const auto formula = std::make_shared<Formula>(Formula{batch.terms, 0, {}});
@@ -98,8 +103,7 @@ void run_on_host(const FormulaBatch& batch, cpu::ParallelFor parallel_for) {
                    formula->axes = {{run.count, 1, 1}};
                    plan.formula_origin = run.dst;
                    run_dense(plan, run, std::max(begin, starts[item]) - starts[item],
-                             std::min(end, starts[item + 1]) - starts[item],
-                             cpu::Stores::ByWorkSize);
+                             std::min(end, starts[item + 1]) - starts[item], stores);
                  }
                });
 }

@@ -118,6 +118,47 @@ def test_the_draws_do_not_depend_on_strides_or_route(places):
         assert_same(blit.convert_(dst, given, scale=3, seed=11), expected)
 
 
+@pytest.mark.parametrize("dtype", NARROW, ids=str)
+def test_the_draws_are_the_models_at_every_magnitude(device, dtype):
+    src = torch.randn(2**16) * 2.0 ** torch.randint(-30, 18, [2**16])
+    src[:6] = torch.tensor([0.0, -0.0, math.inf, -math.inf, math.nan, 1e-40])
+    expected = scaled.convert(dtype, src, seed=3)
+    assert_same(converted(src, dtype, device, seed=3), expected, any_nan=True)
+
+
+@pytest.mark.parametrize("exponent", [-70, -50, 0, 50, 70])
+@pytest.mark.parametrize("dtype", [E4M3, E5M2, torch.int8], ids=str)
+def test_quotients_beside_ties(device, dtype, exponent):
+    scale = (torch.rand(2048, 1) + 1) * 2.0**exponent
+    ties = torch.randint(-40, 40, (2048, 64)) / 2 * scale
+    src = (ties.view(torch.int32) + torch.randint(-1, 2, ties.shape) * (ties != 0)).int()
+    src = src.view(torch.float)
+    src[0, :5] = torch.tensor([-0.0, math.inf, -3e38, -1e-45, math.nan])
+    src[1, :2] = torch.tensor([-0.0, -1e-45])
+    expected = scaled.convert(dtype, src, scale, divide=True)
+    assert_same(converted(src, dtype, device, scale=scale, divide=True), expected, any_nan=True)
+
+
+@pytest.mark.parametrize("shape", [(5, 256, 272), (3, 299, 299), (4, 130, 136)], ids=str)
+@pytest.mark.parametrize(
+    ("to", "of"),
+    [(E4M3, torch.bfloat16), (torch.bfloat16, torch.uint8), (torch.half, torch.float)],
+    ids=str,
+)
+def test_factors_along_every_axis_of_every_order(device, to, of, shape):
+    src = (torch.rand(shape) * 99).to(of)
+    blocks = [(1, -1, -1), (-1, 1, -1), (-1, -1, 1), (1, 128, 128), (1, 1, 32)]
+    for order, block in product([(0, 1, 2), (0, 2, 1), (1, 2, 0)], blocks):
+        counts = [
+            1 if extent < 0 else -(-n // extent) for n, extent in zip(shape, block, strict=True)
+        ]
+        scale, shift = torch.rand(2, *counts)
+        dst = torch.empty_permuted(shape, order, dtype=to, device=device)
+        factors = {"scale": scale.to(device), "shift": shift.to(device)}
+        blit.convert_(dst, src.to(device), block=block, **factors)
+        assert_same(dst, scaled.convert(to, src, scale, shift, block=block))
+
+
 def test_stochastic_follows_pytorchs_generator(device):
     def draw():
         return converted(torch.full([200], 0.5), torch.uint8, device, stochastic=True).tolist()

@@ -68,6 +68,21 @@ BLIT_INLINE bool is_zero(Vector<> vector) {
 #endif
 }
 
+// Of each word's low half. From the generic form, GCC makes three multiplications.
+BLIT_INLINE Vector<uint64_t> wide_products(Vector<uint64_t> words, uint32_t factor) {
+  const Vector<uint64_t> factors = Vector<uint64_t>{} + factor;
+#if BLIT_VECTOR_BYTES == 64
+  return reinterpret_cast<Vector<uint64_t>>(_mm512_maskz_mul_epu32(
+      0xFF, reinterpret_cast<__m512i>(words), reinterpret_cast<__m512i>(factors)));
+#elif BLIT_VECTOR_BYTES == 32
+  return reinterpret_cast<Vector<uint64_t>>(
+      _mm256_mul_epu32(reinterpret_cast<__m256i>(words), reinterpret_cast<__m256i>(factors)));
+#else
+  return Vector<uint64_t>{(words[0] & UINT32_MAX) * factors[0],
+                          (words[1] & UINT32_MAX) * factors[1]};
+#endif
+}
+
 inline void fence() {
 #ifdef __x86_64__
   _mm_sfence();

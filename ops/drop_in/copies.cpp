@@ -118,6 +118,7 @@ Outcome copy_list(Call& call, at::TensorList dsts, at::TensorList srcs, bool non
 Outcome serve_copy(const Tensor& dst, const Tensor& src, bool non_blocking) {
   if (!is_ordinary(dst) || !is_ordinary(src)) return Reason::UnusualTensor;
   if (is_small(dst.numel(), dst.is_cpu() && src.is_cpu())) return Reason::Small;
+  if (dst.is_cuda() != src.is_cuda() && is_small_for_the_link(dst, src)) return Reason::Small;
   if (is_a_memcpy(dst, src)) return Reason::NoGain;
   if (const std::optional<Reason> reason = obstacle_to_copy(dst, src)) return *reason;
   if (may_cast_on_cpu(dst, src) && !keeps_subnormals()) return Reason::Dtype;

@@ -25,6 +25,8 @@ constexpr int64_t kMinPageableBytes = 1 << 20;
 constexpr int64_t kMinUnflatLinkBytes = 32 << 20;
 constexpr int kMinTransferThreads = 3;  // The driver's own staging beats fewer.
 
+thread_local int casts_on_host_threads = 0;
+
 bool serves_without_gain() { return ops::settings().serve_without_gain != 0; }
 
 // The portable loops have not been timed against PyTorch's.
@@ -80,7 +82,7 @@ bool link_copy_gains(const Transfer& transfer) {
   const Pair pair = in_memory_order(transfer.pair, End::Dst).pair;
   const int64_t bytes = pair.count * std::max(pair.dst.element.width(), pair.src.element.width());
   const bool pinned = transfer.host().memory == Memory::Pinned;
-  if (!pinned && !has_transfer_threads()) return false;
+  if (!pinned && (!has_transfer_threads() || casts_on_host_threads > 0)) return false;
   return is_flat(pair) ? !pinned && bytes >= kMinPageableBytes : bytes >= kMinUnflatLinkBytes;
 }
 
@@ -106,6 +108,11 @@ bool is_small(int64_t elements, bool on_cpu, int64_t parts) {
   return elements < (on_cpu ? kMinCpuCount : kMinGpuCount) * ceil_div(parts, kPartsPerCount);
 }
 
+bool is_small_for_the_link(const at::Tensor& dst, const at::Tensor& src) {
+  return dst.numel() * std::max(dst.element_size(), src.element_size()) < kMinPageableBytes &&
+         !serves_without_gain();
+}
+
 bool is_short_list(int64_t entries) {
   constexpr int64_t kMinEntries = 16;
   return entries < kMinEntries && !serves_without_gain();
@@ -115,6 +122,16 @@ bool is_a_memcpy(const at::Tensor& dst, const at::Tensor& src) {
   return dst.dtype() == src.dtype() && dst.device() == src.device() && dst.numel() == src.numel() &&
          dst.is_contiguous() && src.is_contiguous() && !serves_without_gain() &&
          (dst.is_cuda() || static_cast<int64_t>(dst.nbytes()) < kMinNewMemoryBytes);
+}
+
+DeclinedCopy::DeclinedCopy(const at::Tensor& dst, const at::Tensor& src, bool non_blocking)
+    : casts_on_host_(dst.is_cuda() != src.is_cuda() && !non_blocking &&
+                     dst.dtype() != src.dtype() && at::get_num_threads() > 1) {
+  if (casts_on_host_) ++casts_on_host_threads;
+}
+
+DeclinedCopy::~DeclinedCopy() {
+  if (casts_on_host_) --casts_on_host_threads;
 }
 
 bool copy_gains(const Transfer& transfer) {

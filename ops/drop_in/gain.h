@@ -10,8 +10,22 @@ namespace blit::drop_in {
 
 // These come first, and cost a call next to nothing.
 bool is_small(int64_t elements, bool on_cpu, int64_t parts = 1);
+bool is_small_for_the_link(const at::Tensor& dst, const at::Tensor& src);
 bool is_short_list(int64_t entries);
 bool is_a_memcpy(const at::Tensor& dst, const at::Tensor& src);
+
+// Lives while PyTorch does a copy_. For a blocking cast between host and GPU it uses its OpenMP
+// threads, which then spin on the cores that ours would need. So its flat copy is left to it too.
+class DeclinedCopy {
+ public:
+  DeclinedCopy(const at::Tensor& dst, const at::Tensor& src, bool non_blocking);
+  DeclinedCopy(const DeclinedCopy&) = delete;
+  DeclinedCopy& operator=(const DeclinedCopy&) = delete;
+  ~DeclinedCopy();
+
+ private:
+  bool casts_on_host_;
+};
 
 bool copy_gains(const Transfer& transfer);
 bool list_gains(at::TensorList dsts, at::TensorList srcs);

@@ -13,6 +13,7 @@
 
 #include <atomic>
 
+#include "ops/drop_in/gain.h"
 #include "ops/drop_in/serve.h"
 #include "ops/drop_in/tally.h"
 #include "ops/include/torch_blit/ops.h"
@@ -42,6 +43,7 @@ bool is_served(Operator op, const Serve& serve) {
 at::Tensor& copy_kernel(DispatchKeySet keys, at::Tensor& dst, const at::Tensor& src,
                         bool non_blocking) {
   if (is_served(Operator::Copy, [&] { return serve_copy(dst, src, non_blocking); })) return dst;
+  const DeclinedCopy declined(dst, src, non_blocking);
   return at::_ops::copy_::redispatch(keys & kBackends, dst, src, non_blocking);
 }
 

@@ -216,6 +216,18 @@ def test_inference_tensors(device, made_inside, written_inside):
     assert_alike(call, may_raise=True)
 
 
+@pytest.mark.parametrize("count", [2, 3, 4])
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.half, torch.float, torch.long], ids=str)
+def test_stacks_along_the_last_axis(device, dtype, count):
+    def call():
+        x = torch.randint(99, (70, 193), device=device).to(dtype)
+        parts = [x[:, :96].clone(), x[:, 1::2], x[:, 3:99], x[:, :1].expand(70, 96)]
+        return torch.stack(parts[:count], -1)
+
+    assert_alike(call)
+    assert served("cat") == 1
+
+
 def test_a_lazy_clone_is_written_as_pytorch_writes_it(device):
     def call():
         x = torch.arange(6.0, device=device)

@@ -102,17 +102,34 @@ def test_pytorch_takes_over_after_a_failure(step):
     assert torch.equal(dst.cpu(), src.half())
 
 
+@pytest.fixture
+def _four_transfer_threads():
+    transfer, openmp = blit.get_transfer_threads(), torch.get_num_threads()
+    blit.set_transfer_threads(4)
+    yield
+    blit.set_transfer_threads(transfer)
+    torch.set_num_threads(openmp)
+
+
+@pytest.mark.usefixtures("_four_transfer_threads")
 def test_a_models_moves_are_served_as_they_come():
     layer = torch.nn.Linear(2048, 2048)
-    weight, threads = layer.weight.detach().clone(), blit.get_transfer_threads()
-    blit.set_transfer_threads(4)
-    try:
-        with blit.enabled():
-            layer.cuda().cpu()
-    finally:
-        blit.set_transfer_threads(threads)
+    weight = layer.weight.detach().clone()
+    with blit.enabled():
+        layer.cuda().cpu()
     assert (served(), blit.report().served_bytes) == (2, 2 * weight.nbytes)
     assert torch.equal(layer.weight, weight)
+
+
+@pytest.mark.usefixtures("_four_transfer_threads")
+@pytest.mark.parametrize(("openmp", "rings"), [(1, 2), (2, 1)])
+def test_the_flat_copy_of_a_cast_stays_with_pytorchs_threads(openmp, rings):
+    src = torch.randn(1024, 1024)
+    torch.set_num_threads(openmp)
+    with blit.enabled():
+        src.to("cuda", torch.half)
+        src.cuda()
+    assert sum(row.calls for row in blit.report().rows if row.detail == "ring") == rings
 
 
 @needs_two_gpus

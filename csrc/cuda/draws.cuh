@@ -27,7 +27,8 @@ BLIT_DEVICE VectorDraws draws_for(const Draws& draws, uint32_t vector, const Whe
   BLIT_NO_UNROLL
   for (int lane = lanes_before_the_first<Lanes>(vector); lane < Lanes;) {
     const Indexer::Found<uint64_t> position = where.position_of(vector + lane);
-    const VectorDraws group = group_at(draws, position.sum);
+    // Read outside the loop, the seed's twenty round keys would each keep a register.
+    const VectorDraws group = group_at(with_seed_read(draws), position.sum);
     const auto skipped = static_cast<int>(position.sum % kDrawsPerGroup);
     if ((skipped | lane) == 0) {
       result = group;

@@ -9,12 +9,6 @@
 
 namespace blit::cuda {
 
-template <class T>
-constexpr bool kIsScalable = (std::is_class_v<T> && !kIsComplex<T> && !std::is_same_v<T, Boolean> &&
-                              !std::is_same_v<T, c10::Float8_e8m0fnu>) ||
-                             std::is_same_v<T, float> || std::is_same_v<T, uint8_t> ||
-                             std::is_same_v<T, int8_t> || std::is_same_v<T, int16_t>;
-
 // As visit_dtype(), for those that convert_ takes. The usual one of each width is tried first.
 template <int Width, class Visitor>
 BLIT_DEVICE void visit_scalable(DType dtype, const Visitor& visitor) {
@@ -23,10 +17,10 @@ BLIT_DEVICE void visit_scalable(DType dtype, const Visitor& visitor) {
   if (Width == 4 || dtype == (Width == 1 ? DType::Float8_e4m3fn : DType::BFloat16))
     return visitor(std::type_identity<Usual>{});
   switch (dtype) {
-#define BLIT_CASE(id, name, width, type)                                                 \
-  case DType::id:                                                                        \
-    if constexpr (Width == (width) && kIsScalable<type> && !std::is_same_v<type, Usual>) \
-      return visitor(std::type_identity<type>{});                                        \
+#define BLIT_CASE(id, name, width, type)                                                          \
+  case DType::id:                                                                                 \
+    if constexpr (Width == (width) && Rounding::knows(DType::id) && !std::is_same_v<type, Usual>) \
+      return visitor(std::type_identity<type>{});                                                 \
     break;
     BLIT_DTYPES(BLIT_CASE)
 #undef BLIT_CASE

@@ -33,7 +33,7 @@ struct Located {
 };
 
 // For the usual layouts, where no vector lies across two blocks or two groups of draws. The code
-// for those that do takes a third of a kernel's registers, so these have kernels of their own.
+// for those that do takes many registers, so these have kernels of their own, with longer vectors.
 struct Even : Located {
   explicit Even(const Located& located) : Located(located) {}
 
@@ -127,6 +127,8 @@ struct Convert {
   template <int Lanes, int Count>
   BLIT_DEVICE void convert(Vector<kDst, Lanes> (&out)[Count], Vector<kSrc, Lanes> (&in)[Count],
                            Lookup<Count> lookup) const {
+    // The planner keeps signs and unsigned zeros, which are rare, from the walks by vectors.
+    constexpr bool kAnyDType = Lanes == 1 || !kLocated;
     if constexpr (Lanes == 1) flip_signs(in, flip_in);
     lookup.scales.finish(terms.scale);
     if (kLocated && has_shift) lookup.shifts.finish(terms.shift);
@@ -149,13 +151,11 @@ struct Convert {
       }
       if constexpr (kMayDraw) {
         if (terms.draws.wanted) {
-          if (!in_groups)
-            groups[k] = draws_for<Lanes>(with_seed_read(terms.draws), lookup.offsets[k], where);
+          if (!in_groups) groups[k] = draws_for<Lanes>(terms.draws, lookup.offsets[k], where);
           round_by_draws<kDst>(values, groups[k], to, rounding);
         }
       }
-      // The planner keeps signs and unsigned zeros, which are rare, from the walks by vectors.
-      out[k] = encode < kDst, Lanes == 1 || !kLocated > (to, rounding, values);
+      out[k] = encode<kDst, kAnyDType>(to, rounding, values);
     }
     if constexpr (Lanes == 1) flip_signs(out, flip_out);
   }

@@ -19,6 +19,12 @@ inline int64_t extent_along(at::IntArrayRef block, int64_t rank, int64_t axis) {
   return index < 0 ? 1 : block[index];
 }
 
+// The same in an axis of that size.
+inline int64_t extent_within(int64_t size, at::IntArrayRef block, int64_t rank, int64_t axis) {
+  const int64_t wanted = extent_along(block, rank, axis);
+  return wanted == kWholeAxis ? size : std::min(wanted, size);
+}
+
 // The shape with one element for each block.
 c10::SymDimVector block_counts(c10::SymIntArrayRef shape, at::IntArrayRef block);
 

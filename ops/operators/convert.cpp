@@ -83,8 +83,7 @@ void place(Converting& work, const Tensor& dst, const Shard& shard, at::IntArray
   for (int64_t axis = dst.dim() - 1; axis >= 0; --axis) {
     const int64_t size = shard.whole[axis].expect_int();
     const int64_t start = shard.corner.empty() ? 0 : shard.corner[axis].expect_int();
-    const int64_t wanted = extent_along(block, dst.dim(), axis);
-    const int64_t extent = wanted == kWholeAxis ? size : std::min(wanted, size);
+    const int64_t extent = extent_within(size, block, dst.dim(), axis);
     if (dst.size(axis) > 1) work.placements[kept++] = {step, extent, start % extent};
     work.position += start * step;
     step *= size;

@@ -60,8 +60,7 @@ void quantize_(const Tensor& dst_tensor, const Tensor& scale_tensor, const Tenso
   work.src = to_side(src_tensor, layout_to_read(kQuantize, src), work.dst.site, shape);
   for (int64_t axis = src->dim() - 1; axis >= 0; --axis) {
     if (shape[axis] == 1) continue;
-    const int64_t wanted = extent_along(block, src->dim(), axis);
-    const int64_t extent = wanted == kWholeAxis ? shape[axis] : std::min(wanted, shape[axis]);
+    const int64_t extent = extent_within(shape[axis], block, src->dim(), axis);
     work.scale.axes[work.extents.size()].size = ceil_div(shape[axis], extent);
     work.extents.push_back(extent);
   }

@@ -231,7 +231,7 @@ def test_stacks_along_the_last_axis(device, dtype, count):
 def test_a_lazy_clone_is_written_as_pytorch_writes_it(device):
     def call():
         x = torch.arange(6.0, device=device)
-        clones = [torch._lazy_clone(x) for _ in range(3)]
+        clones = [torch._lazy_clone(x), torch._lazy_clone(x), x.clone()]
         clones[0].copy_(x + 1)
         kept = x.clone()
         torch._foreach_copy_(clones[1:], [x + 2, x + 3])

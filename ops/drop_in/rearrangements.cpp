@@ -94,6 +94,9 @@ bool differs_only_along(int64_t axis, at::IntArrayRef sizes, at::IntArrayRef oth
          sizes.slice(axis + 1) == other.slice(axis + 1);
 }
 
+// cat skips it, whatever the others' shape. Caches of keys and values start as one.
+bool is_placeholder(const Tensor& tensor) { return tensor.dim() == 1 && tensor.size(0) == 0; }
+
 // The elements of an axis of a new tensor, with all that lie inside it.
 int64_t row_along(int64_t axis, at::IntArrayRef sizes, at::MemoryFormat format) {
   const int64_t row = c10::multiply_integers(sizes.slice(axis));
@@ -142,7 +145,7 @@ Outcome serve_cat(Tensor& result, const at::ITensorListRef& tensors, int64_t dim
     if (__builtin_add_overflow(count, tensor.numel(), &count)) return Reason::Arguments;
   }
   if (count == 0) return Reason::Small;
-  const Tensor& first = tensors.front();
+  const Tensor& first = *std::find_if_not(tensors.begin(), tensors.end(), is_placeholder);
   if (is_small(count, first.is_cpu(), std::ssize(tensors))) return Reason::Small;
   if (!is_everyday(first.scalar_type())) return Reason::Dtype;
   const std::optional<int64_t> axis = wrapped_axis(dim, first.dim());
@@ -155,10 +158,11 @@ Outcome serve_cat(Tensor& result, const at::ITensorListRef& tensors, int64_t dim
   for (const Tensor& tensor : tensors) {
     if (tensor.device() != first.device()) return Reason::Devices;
     if (tensor.scalar_type() != first.scalar_type()) return Reason::Dtype;
+    if (tensor.suggest_memory_format() != format) format = at::MemoryFormat::Contiguous;
+    if (is_placeholder(tensor)) continue;
     if (!differs_only_along(*axis, first.sizes(), tensor.sizes())) return Reason::Arguments;
     sizes[*axis] += tensor.size(*axis);
     longest = std::max(longest, tensor.size(*axis));
-    if (tensor.suggest_memory_format() != format) format = at::MemoryFormat::Contiguous;
   }
   const int64_t row = row_along(*axis, sizes, format) / sizes[*axis] * longest;
   const auto allocate = [&] { return at::empty(sizes, first.options(), format); };
@@ -166,7 +170,7 @@ Outcome serve_cat(Tensor& result, const at::ITensorListRef& tensors, int64_t dim
   return build(result, cat_gain(first, row), bytes, allocate, [&](Parts& parts, const View& whole) {
     int64_t start = 0;
     for (const Tensor& tensor : tensors) {
-      const int64_t size = tensor.size(*axis);
+      const int64_t size = is_placeholder(tensor) ? 0 : tensor.size(*axis);
       if (size > 0) add_part(parts, whole.slice(*axis, start, size), View(tensor));
       start += size;
     }

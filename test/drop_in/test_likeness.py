@@ -228,6 +228,20 @@ def test_stacks_along_the_last_axis(device, dtype, count):
     assert served("cat") == 1
 
 
+@pytest.mark.parametrize("dim", [0, 1, -2, 4])
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 2, 1, 3), (0, 3, 1, 2)], ids=str)
+def test_a_cat_skips_empty_vectors(device, order, dim):
+    def call():
+        x, nothing = (
+            torch.randn(2, 3, 4, 5, device=device).permute(order),
+            torch.zeros(0, device=device),
+        )
+        return [torch.cat(parts, dim) for parts in ([nothing, x], [x, nothing, x], [x, x, nothing])]
+
+    assert_alike(call, may_raise=dim == 4)
+    assert served("cat") == (0 if dim == 4 else 3)
+
+
 def test_a_lazy_clone_is_written_as_pytorch_writes_it(device):
     def call():
         x = torch.arange(6.0, device=device)

@@ -106,7 +106,21 @@ def build_part(part: str, torch: Path, work: Path, jobs: int) -> None:
     run("cmake", "--install", build, "--strip")
 
 
+def forget_the_toolchain(libraries: Path) -> None:
+    """Its compiler adds its own folder to the search path of all that it links."""
+    for library in libraries.rglob("*.so"):
+        run(
+            "patchelf",
+            "--set-rpath",
+            "$ORIGIN" if library.parent == libraries else "$ORIGIN/..",
+            library,
+        )
+        if os.fsencode(libraries.parent.parent) in library.read_bytes():
+            raise SystemExit(f"{library} names the folder that it was built in.")
+
+
 def package(work: Path, dist: Path) -> Path:
+    forget_the_toolchain(work / "prebuilt" / "lib")
     with tempfile.TemporaryDirectory(dir=work) as folder:
         # A copy, so that nothing which another build left in the checkout gets in.
         source, audited = Path(folder) / "source", Path(folder) / "audited"

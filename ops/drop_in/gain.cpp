@@ -7,6 +7,7 @@
 #include "csrc/exec/dma.h"
 #include "csrc/exec/first_touch.h"
 #include "csrc/exec/transfer_threads.h"
+#include "ops/drop_in/likeness.h"
 #include "ops/runtime/settings.h"
 
 namespace blit::drop_in {
@@ -16,6 +17,8 @@ namespace {
 constexpr int64_t kMinCpuCount = 1 << 14;
 constexpr int64_t kMinGpuCount = 1 << 17;
 constexpr int64_t kPartsPerCount = 4;
+// Each part of a cat takes us longer on the host, which only as long a time on the GPU hides.
+constexpr int64_t kMinCountOfManyGpuParts = 1 << 20;
 
 constexpr int64_t kShortRowBytes = 32;       // PyTorch's CPU loops pay a call for each row.
 constexpr int64_t kMinStreamingThreads = 8;  // Fewer do not wait for the memory's bandwidth.
@@ -25,7 +28,7 @@ constexpr int64_t kMinPageableBytes = 1 << 20;
 constexpr int64_t kMinUnflatLinkBytes = 32 << 20;
 constexpr int kMinTransferThreads = 3;  // The driver's own staging beats fewer.
 
-thread_local int casts_on_host_threads = 0;
+thread_local int copies_on_openmp = 0;
 
 bool serves_without_gain() { return ops::settings().serve_without_gain != 0; }
 
@@ -82,8 +85,15 @@ bool link_copy_gains(const Transfer& transfer) {
   const Pair pair = in_memory_order(transfer.pair, End::Dst).pair;
   const int64_t bytes = pair.count * std::max(pair.dst.element.width(), pair.src.element.width());
   const bool pinned = transfer.host().memory == Memory::Pinned;
-  if (!pinned && (!has_transfer_threads() || casts_on_host_threads > 0)) return false;
+  if (!pinned && (!has_transfer_threads() || copies_on_openmp > 0)) return false;
   return is_flat(pair) ? !pinned && bytes >= kMinPageableBytes : bytes >= kMinUnflatLinkBytes;
+}
+
+bool packs_on_host(const at::Tensor& dst, const at::Tensor& src, bool non_blocking) {
+  const at::Tensor& host = dst.is_cuda() ? src : dst;
+  if (!host.is_non_overlapping_and_dense()) return true;
+  if (dst.dtype() != src.dtype() && !non_blocking) return true;
+  return dst.is_cuda() && dst.is_contiguous() != src.is_contiguous();
 }
 
 // Whether PyTorch has its one kernel for the list, and not a launch for each entry.
@@ -105,6 +115,7 @@ Gain rearranging_gain(const at::Tensor& src, Gain on_cpu) {
 
 bool is_small(int64_t elements, bool on_cpu, int64_t parts) {
   if (serves_without_gain()) return elements == 0;
+  if (!on_cpu && parts > kPartsPerCount) return elements / parts < kMinCountOfManyGpuParts;
   return elements < (on_cpu ? kMinCpuCount : kMinGpuCount) * ceil_div(parts, kPartsPerCount);
 }
 
@@ -125,13 +136,13 @@ bool is_a_memcpy(const at::Tensor& dst, const at::Tensor& src) {
 }
 
 DeclinedCopy::DeclinedCopy(const at::Tensor& dst, const at::Tensor& src, bool non_blocking)
-    : casts_on_host_(dst.is_cuda() != src.is_cuda() && !non_blocking &&
-                     dst.dtype() != src.dtype() && at::get_num_threads() > 1) {
-  if (casts_on_host_) ++casts_on_host_threads;
+    : uses_openmp_(dst.is_cuda() != src.is_cuda() && is_ordinary(dst) && is_ordinary(src) &&
+                   at::get_num_threads() > 1 && packs_on_host(dst, src, non_blocking)) {
+  if (uses_openmp_) ++copies_on_openmp;
 }
 
 DeclinedCopy::~DeclinedCopy() {
-  if (casts_on_host_) --casts_on_host_threads;
+  if (uses_openmp_) --copies_on_openmp;
 }
 
 bool copy_gains(const Transfer& transfer) {

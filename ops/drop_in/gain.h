@@ -14,8 +14,9 @@ bool is_small_for_the_link(const at::Tensor& dst, const at::Tensor& src);
 bool is_short_list(int64_t entries);
 bool is_a_memcpy(const at::Tensor& dst, const at::Tensor& src);
 
-// Lives while PyTorch does a copy_. For a blocking cast between host and GPU it uses its OpenMP
-// threads, which then spin on the cores that ours would need. So its flat copy is left to it too.
+// Lives while PyTorch does a copy_. To cast or gather the host's side of a transfer it uses its
+// OpenMP threads, which then spin on the cores that ours would need. So its flat copy is left to it
+// too.
 class DeclinedCopy {
  public:
   DeclinedCopy(const at::Tensor& dst, const at::Tensor& src, bool non_blocking);
@@ -24,7 +25,7 @@ class DeclinedCopy {
   ~DeclinedCopy();
 
  private:
-  bool casts_on_host_;
+  bool uses_openmp_;
 };
 
 bool copy_gains(const Transfer& transfer);

@@ -122,12 +122,14 @@ def test_a_models_moves_are_served_as_they_come():
 
 
 @pytest.mark.usefixtures("_four_transfer_threads")
-@pytest.mark.parametrize(("openmp", "rings"), [(1, 2), (2, 1)])
-def test_the_flat_copy_of_a_cast_stays_with_pytorchs_threads(openmp, rings):
+@pytest.mark.parametrize(("openmp", "rings"), [(1, 4), (2, 1)])
+def test_the_flat_copy_of_a_cast_or_a_gather_stays_with_pytorchs_threads(openmp, rings):
     src = torch.randn(1024, 1024)
     torch.set_num_threads(openmp)
     with blit.enabled():
         src.to("cuda", torch.half)
+        src[:, :512].cuda()
+        torch.empty_like(src, device="cuda").copy_(src.t())
         src.cuda()
     assert sum(row.calls for row in blit.report().rows if row.detail == "ring") == rings
 

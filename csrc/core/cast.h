@@ -71,7 +71,7 @@ BLIT_INLINE c10::Float8_e4m3fn saturate_to_e4m3fn(float value) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 890
   return {__nv_cvt_float_to_fp8(value, __NV_SATFINITE, __NV_E4M3), c10::Float8_e4m3fn::from_bits()};
 #else
-  // PyTorch overflows to NaN before 2.12 and saturates since, so it never sees an overflow here.
+  // PyTorch overflows to NaN before 2.13 and saturates since, so it never sees an overflow here.
   constexpr float kLargest = 448.0F;
   value = value > kLargest ? kLargest : value;
   return {value < -kLargest ? -kLargest : value};

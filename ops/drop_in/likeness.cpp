@@ -8,7 +8,7 @@ namespace blit::drop_in {
 namespace {
 
 // Before that, PyTorch's casts overflow to NaN.
-constexpr bool kSaturatesE4m3 = TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 12;
+constexpr bool kSaturatesE4m3 = TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 13;
 
 bool is_signed_float8(at::ScalarType dtype) {
   return dtype == at::kFloat8_e4m3fn || dtype == at::kFloat8_e4m3fnuz ||

@@ -226,6 +226,7 @@ BAD_CALLS = {
     "scale is float64, but must be": lambda x: blit.convert_(x, x, scale=x.double()),
     "shift is 4, which does not broadcast to dst": lambda x: blit.convert_(x, x, shift=x[:, 0]),
     "blocks, which are 4 x 2": lambda x: blit.convert_(x, x, scale=x[:, :3], block=[4]),
+    "block is 2, but must be extents": lambda x: blit.convert_(x, x, scale=2, block=2),
     "an extent must be positive": lambda x: blit.convert_(x, x, scale=2, block=[0]),
     r"block is \[1, 1, 1\], but dst is 4 x 6": lambda x: blit.convert_(x, x, block=[1, 1, 1]),
     "seed is int32, but must be int64": lambda x: blit.convert_(x, x, seed=x[0, 0].int()),

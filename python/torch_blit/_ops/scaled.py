@@ -33,6 +33,12 @@ def _as_seed(op: str, seed: Tensor | int | None, stochastic: bool, dst: Tensor) 
     return torch.tensor((int(seed) + 2**63) % 2**64 - 2**63, dtype=torch.int64, device="cpu")
 
 
+def _as_block(op: str, block: Sequence[int]) -> list[int]:
+    if isinstance(block, int):
+        raise RuntimeError(f"blit.{op}: block is {block}, but must be extents, such as [{block}]")
+    return list(block)
+
+
 def convert_(
     dst: Tensor,
     src: Tensor,
@@ -57,7 +63,7 @@ def convert_(
         _as_factor("convert_", "scale", scale),
         _as_factor("convert_", "shift", shift),
         _as_seed("convert_", seed, stochastic, dst),
-        block=list(block),
+        block=_as_block("convert_", block),
         divide=divide,
         non_blocking=non_blocking,
     )
@@ -94,5 +100,5 @@ def quantize_(
     `block` has a block's extents along the last axes, with -1 for a whole axis. `twin`, usually
     column-major, gets the same codes as `dst`. Returns `(dst, scale)`.
     """
-    _ops.quantize_.default(dst, scale, src, twin, block=list(block))
+    _ops.quantize_.default(dst, scale, src, twin, block=_as_block("quantize_", block))
     return dst, scale

@@ -251,7 +251,10 @@ def test_a_lazy_clone_is_written_as_pytorch_writes_it(device):
         torch._foreach_copy_(clones[1:], [x + 2, x + 3])
         return kept, x, clones
 
-    assert assert_alike(call)[0].tolist() == [0, 1, 2, 3, 4, 5]
+    kept, x, _ = assert_alike(call)
+    assert kept.tolist() == [0, 1, 2, 3, 4, 5]
+    if device == "cpu":  # On a GPU, PyTorch's own list copy writes through to x.
+        assert x.tolist() == [0, 1, 2, 3, 4, 5]
 
 
 def test_casts_are_declined_where_subnormals_are_flushed():

@@ -4,6 +4,8 @@ import pytest
 import torch
 from support import DEVICES, PLACE_PAIRS, on_places
 
+import torch_blit as blit
+
 
 @pytest.fixture(params=[on_places(device) for device in DEVICES])
 def device(request):
@@ -20,6 +22,15 @@ def places(request):
 def rng(request):
     """Seeded by the test's name, so that each parameter gets cases of its own."""
     return random.Random(request.node.name)
+
+
+@pytest.fixture
+def set_threads():
+    """Sets the transfer threads for one test. PyTorch's own are restored too."""
+    transfer, openmp = blit.get_transfer_threads(), torch.get_num_threads()
+    yield blit.set_transfer_threads
+    blit.set_transfer_threads(transfer)
+    torch.set_num_threads(openmp)
 
 
 @pytest.fixture(autouse=True)

@@ -43,6 +43,12 @@ void prefer_huge_pages(Span span) {
   if (whole.bytes() > 0) madvise(pointer_at(whole.begin), whole.bytes(), MADV_HUGEPAGE);
 }
 
+bool prepare_new_memory(Span span, int64_t written_bytes) {
+  if (written_bytes < kMinNewMemoryBytes || !is_new_memory(span)) return false;
+  if (written_bytes == span.bytes()) prefer_huge_pages(span);
+  return true;
+}
+
 void fault_in(Span span, Use use) {
   const Address begin = page_of(span.begin);
   // A file that is not cached is then read in large requests, and not a fault's worth at a time.

@@ -22,6 +22,9 @@ inline bool is_new_memory(Span span) {
   return span.bytes() >= kMinNewMemoryBytes && looks_untouched(span, Use::Write);
 }
 
+// If a destination is new memory, says so, and asks for huge pages unless the write leaves gaps.
+bool prepare_new_memory(Span span, int64_t written_bytes);
+
 void fault_in(Span span, Use use);
 
 // New memory that a forked child shares, already faulted in and if possible on huge pages, which

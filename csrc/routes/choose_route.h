@@ -21,6 +21,7 @@ enum class Route : uint8_t {
   PeerKernel,
   HostRelay,
 };
+constexpr size_t kRouteCount = static_cast<size_t>(Route::HostRelay) + 1;
 
 const char* name_of(Route route) noexcept;  // As explain() has it.
 

@@ -20,11 +20,10 @@ void settle_host_memory(Executor& executor, const Transfer& transfer) {
 }  // namespace
 
 void by_dma(Executor& executor, const Transfer& transfer) {
-  if (transfer.crosses_host_link() && transfer.dst.on_host() &&
-      transfer.dst.memory == Memory::Pageable && executor.runtime().transfer_threads() != nullptr &&
-      is_new_memory(transfer.pair.dst.span()))
-    prefer_huge_pages(transfer.pair.dst.span());
-  issue_dma(executor, {transfer.gpu()}, in_memory_order(transfer.pair, transfer.host_end()).pair,
+  const Pair& pair = transfer.pair;
+  if (transfer.downloads_to_pageable() && executor.runtime().transfer_threads() != nullptr)
+    prepare_new_memory(pair.dst.span(), pair.count * pair.dst.element.width());
+  issue_dma(executor, {transfer.gpu()}, in_memory_order(pair, transfer.host_end()).pair,
             transfer.dst.device, transfer.src.device);
   if (!transfer.crosses_host_link()) return;
   // The driver need not have finished with pageable memory when it returns.

@@ -20,12 +20,15 @@ struct Transfer {
   bool non_blocking = false;
   TransferKind kind = TransferKind::Copy;
   std::optional<Staging> staging{};
-  bool has_helpers = true;  // Whether there are transfer threads besides the caller.
+  bool drains_alone = false;  // A download to pageable memory, with no thread to help the caller.
 
   bool swaps() const { return kind == TransferKind::Swap; }
   MoveKind move_kind() const { return swaps() ? MoveKind::Swap : MoveKind::Copy; }
   bool crosses_host_link() const { return dst.on_host() != src.on_host(); }
-  // The rest are for one that does.
+  bool downloads_to_pageable() const {
+    return dst.on_host() && !src.on_host() && dst.memory == Memory::Pageable;
+  }
+  // The rest are for one that crosses it.
   bool uploads() const { return src.on_host(); }
   End host_end() const { return uploads() ? End::Src : End::Dst; }
   Site host() const { return uploads() ? src : dst; }

@@ -66,11 +66,9 @@ Outcome build(Tensor& result, Gain gain, int64_t bytes, const Allocate& allocate
     return Reason::NoGain;
   result = allocate();
   const View whole(result);
-  if (const Span span{whole.data, whole.data + bytes}; result.is_cpu() && is_new_memory(span)) {
-    prefer_huge_pages(span);
-  } else if (gain == Gain::InNewMemory) {
-    return Reason::NoGain;
-  }
+  const bool is_new =
+      result.is_cpu() && prepare_new_memory({whole.data, whole.data + bytes}, bytes);
+  if (gain == Gain::InNewMemory && !is_new) return Reason::NoGain;
   ops::Call::run_even_if_explaining("cat", [&](ops::Call& call) {
     Parts parts(call.executor(), {ops::device_number(result)});
     add_parts(parts, whole);

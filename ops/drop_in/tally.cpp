@@ -21,8 +21,7 @@ constexpr const char* kReasons[] = {
     "an error, such as no memory for scratch",
 };
 static_assert(std::size(kReasons) == static_cast<size_t>(Reason::Failure) + 1);
-constexpr size_t kRoutes = static_cast<size_t>(Route::HostRelay) + 1;
-constexpr size_t kOutcomes = kRoutes + std::size(kReasons);
+constexpr size_t kOutcomes = kRouteCount + std::size(kReasons);
 
 struct Count {
   std::atomic<int64_t> calls;
@@ -44,7 +43,7 @@ Shard& shard_of_this_thread() {
 }  // namespace
 
 void tally(Operator op, const Outcome& outcome) {
-  const size_t column = outcome.declined ? kRoutes + static_cast<size_t>(*outcome.declined)
+  const size_t column = outcome.declined ? kRouteCount + static_cast<size_t>(*outcome.declined)
                                          : static_cast<size_t>(outcome.route);
   Count& count = shard_of_this_thread().counts[static_cast<size_t>(op)][column];
   count.calls.fetch_add(1, std::memory_order_relaxed);
@@ -70,9 +69,9 @@ c10::List<TallyRow> tally_rows() {
         bytes += shard.counts[op][column].bytes;
       }
       if (calls == 0) continue;
-      const bool served = column < kRoutes;
+      const bool served = column < kRouteCount;
       rows.push_back({kOperators[op], served,
-                      served ? name_of(static_cast<Route>(column)) : kReasons[column - kRoutes],
+                      served ? name_of(static_cast<Route>(column)) : kReasons[column - kRouteCount],
                       calls, bytes});
     }
   }

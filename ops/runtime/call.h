@@ -53,7 +53,8 @@ class Call {
                     bool non_blocking, TransferKind kind = TransferKind::Copy) {
     Transfer result{pair, site_of(dst, pair.dst.span(), src),
                     source_site_of(src, pair.src.span(), dst), non_blocking, kind};
-    if (result.crosses_host_link()) result.has_helpers = TransferThreads::shared().count() > 1;
+    if (result.downloads_to_pageable())
+      result.drains_alone = TransferThreads::shared().count() == 1;
     return result;
   }
 

@@ -43,15 +43,10 @@ cpu::ParallelFor threads_for(Queue queue) {
   };
 }
 
-// Asks for huge pages if the destination is new, and says whether it is.
-bool prepare_new_memory(const Plan& plan) {
-  const int64_t bytes = plan.count * plan.dst_width();
-  if (bytes < kMinNewMemoryBytes || plan.walk == Walk::Reshape) return false;
+Span dst_span(const Plan& plan) {
   Span span{plan.dst, plan.dst + plan.dst_width()};
   for (const JointAxis& axis : plan.axes) span.end += (axis.size - 1) * axis.dst_stride;
-  if (!is_new_memory(span)) return false;
-  if (span.bytes() == bytes) prefer_huge_pages(span);
-  return true;
+  return span;
 }
 
 [[noreturn]] void no_gpu() { throw std::logic_error("blit: a GPU step in a build without CUDA"); }
@@ -61,7 +56,9 @@ bool prepare_new_memory(const Plan& plan) {
 void HostRuntime::run(Queue queue, const Plan& plan, bool streaming) {
   if (!queue.on_host()) no_gpu();
   cpu::Stores stores = streaming ? cpu::Stores::Streaming : cpu::Stores::ByWorkSize;
-  if (queue.role == StreamRole::Current && prepare_new_memory(plan)) stores = cpu::Stores::Cached;
+  if (queue.role == StreamRole::Current && plan.walk != Walk::Reshape &&
+      prepare_new_memory(dst_span(plan), plan.count * plan.dst_width()))
+    stores = cpu::Stores::Cached;
   cpu::run(plan, threads_for(queue), stores);
 }
 

@@ -102,17 +102,8 @@ def test_pytorch_takes_over_after_a_failure(step):
     assert torch.equal(dst.cpu(), src.half())
 
 
-@pytest.fixture
-def _four_transfer_threads():
-    transfer, openmp = blit.get_transfer_threads(), torch.get_num_threads()
-    blit.set_transfer_threads(4)
-    yield
-    blit.set_transfer_threads(transfer)
-    torch.set_num_threads(openmp)
-
-
-@pytest.mark.usefixtures("_four_transfer_threads")
-def test_a_models_moves_are_served_as_they_come():
+def test_a_models_moves_are_served_as_they_come(set_threads):
+    set_threads(4)
     layer = torch.nn.Linear(2048, 2048)
     weight = layer.weight.detach().clone()
     with blit.enabled():
@@ -121,9 +112,9 @@ def test_a_models_moves_are_served_as_they_come():
     assert torch.equal(layer.weight, weight)
 
 
-@pytest.mark.usefixtures("_four_transfer_threads")
 @pytest.mark.parametrize(("openmp", "rings"), [(1, 4), (2, 1)])
-def test_the_flat_copy_of_a_cast_or_a_gather_stays_with_pytorchs_threads(openmp, rings):
+def test_the_flat_copy_of_a_cast_or_a_gather_stays_with_pytorchs_threads(openmp, rings, set_threads):
+    set_threads(4)
     src = torch.randn(1024, 1024)
     torch.set_num_threads(openmp)
     with blit.enabled():

@@ -29,13 +29,6 @@ def first_count(before="", **variables):
     return python(f"{before}\nprint(blit.get_transfer_threads())", **variables)
 
 
-@pytest.fixture
-def set_threads():
-    before = blit.get_transfer_threads()
-    yield blit.set_transfer_threads
-    blit.set_transfer_threads(before)
-
-
 def test_the_default_is_this_processs_share_of_the_cores():
     alone = int(first_count(OMP_NUM_THREADS="1").stdout)
     assert alone == int(first_count(OMP_NUM_THREADS=str(CORES)).stdout) <= CORES
@@ -81,6 +74,22 @@ print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), blit.to(host, "cuda").
         TORCH_BLIT_THREADS="4",
     )
     assert done.stdout.split()[:4] == ["0", "True", "5", "tensor(True,"], done.stderr
+
+
+@needs_gpu
+@pytest.mark.parametrize(("count", "down"), [(1, "dma"), (2, "ring")])
+def test_a_lone_thread_leaves_flat_downloads_to_the_driver(count, down, set_threads):
+    set_threads(count)
+    gpu, host = torch.randn(4 * MIB, device="cuda"), torch.empty(4 * MIB)
+    assert blit.explain(blit.copy_, host, gpu).route == down
+    assert blit.explain(blit.copy_, gpu, host).route == "ring"
+    assert torch.equal(blit.copy_(host, gpu), gpu.cpu())
+
+
+@needs_gpu
+def test_pinned_copies_do_not_ask_for_the_threads():
+    code = "print(blit.to(torch.ones(2**20).pin_memory(), 'cuda').sum().item())"
+    assert python(code, TORCH_BLIT_THREADS="many").stdout.strip() == "1048576.0"
 
 
 @needs_gpu

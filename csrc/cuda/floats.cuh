@@ -9,11 +9,14 @@
 
 namespace blit::cuda {
 
+template <int Width>
+using UsualFloat = std::conditional_t<Width == 1, c10::Float8_e4m3fn,
+                                      std::conditional_t<Width == 2, c10::BFloat16, float>>;
+
 // As visit_dtype(), for those that convert_ takes. The usual one of each width is tried first.
 template <int Width, class Visitor>
 BLIT_DEVICE void visit_scalable(DType dtype, const Visitor& visitor) {
-  using Usual = std::conditional_t<Width == 1, c10::Float8_e4m3fn,
-                                   std::conditional_t<Width == 2, c10::BFloat16, float>>;
+  using Usual = UsualFloat<Width>;
   if (Width == 4 || dtype == (Width == 1 ? DType::Float8_e4m3fn : DType::BFloat16))
     return visitor(std::type_identity<Usual>{});
   switch (dtype) {
@@ -111,6 +114,26 @@ BLIT_DEVICE uint32_t nearest_pair(float low, float high, const Rounding& roundin
   return nearest<T>(low, rounding) | uint32_t{nearest<T>(high, rounding)} << 8 * sizeof(T);
 }
 
+template <class T, int Lanes>
+BLIT_DEVICE Vector<sizeof(T), Lanes> nearest_vector(const float (&values)[Lanes],
+                                                    const Rounding& rounding) {
+  constexpr int kWidth = sizeof(T);
+  Vector<kWidth, Lanes> vector;
+  BLIT_UNROLL
+  for (int i = 0; i < Vector<kWidth, Lanes>::kWords; ++i) {
+    const float* next = values + i * 4 / kWidth;
+    if constexpr (Lanes == 1 || kWidth == 4) {
+      vector.words[i] = nearest<T>(next[0], rounding);
+    } else if constexpr (kWidth == 2) {
+      vector.words[i] = nearest_pair<T>(next[0], next[1], rounding);
+    } else {
+      vector.words[i] = __byte_perm(nearest_pair<T>(next[0], next[1], rounding),
+                                    nearest_pair<T>(next[2], next[3], rounding), 0x5410);
+    }
+  }
+  return vector;
+}
+
 // The dtypes with an unsigned zero take most of the code, and can be left out.
 template <int Width, bool AnyDType = true, int Lanes>
 BLIT_DEVICE Vector<Width, Lanes> encode(DType dtype, const Rounding& rounding,
@@ -120,18 +143,7 @@ BLIT_DEVICE Vector<Width, Lanes> encode(DType dtype, const Rounding& rounding,
     if (!AnyDType &&
         (std::is_same_v<T, c10::Float8_e4m3fnuz> || std::is_same_v<T, c10::Float8_e5m2fnuz>))
       __builtin_unreachable();
-    BLIT_UNROLL
-    for (int i = 0; i < Vector<Width, Lanes>::kWords; ++i) {
-      const float* next = values + i * 4 / Width;
-      if constexpr (Lanes == 1 || Width == 4) {
-        vector.words[i] = nearest<T>(next[0], rounding);
-      } else if constexpr (Width == 2) {
-        vector.words[i] = nearest_pair<T>(next[0], next[1], rounding);
-      } else {
-        vector.words[i] = __byte_perm(nearest_pair<T>(next[0], next[1], rounding),
-                                      nearest_pair<T>(next[2], next[3], rounding), 0x5410);
-      }
-    }
+    vector = nearest_vector<T>(values, rounding);
   });
   return vector;
 }

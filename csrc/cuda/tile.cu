@@ -1,3 +1,4 @@
+#include "csrc/cuda/everyday_cast.cuh"
 #include "csrc/cuda/tile.cuh"
 #include "csrc/cuda/walks.h"
 
@@ -5,7 +6,7 @@ namespace blit::cuda {
 
 void run_tiles(const Plan& plan, const TileLaunch& tiles, const Launcher& launcher) {
   const auto launch = [&](const auto& action) { launch_tiles(plan, tiles, action, launcher); };
-  plan.action == Action::Swap ? visit_swap(plan, launch) : visit_transfer(plan, launch);
+  plan.action == Action::Swap ? visit_swap(plan, launch) : visit_quick_transfer(plan, launch);
 }
 
 }  // namespace blit::cuda

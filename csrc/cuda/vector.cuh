@@ -73,6 +73,13 @@ struct Vector {
   }
 
   BLIT_DEVICE void store(Address address) const { store_global<kBytes>(address, words); }
+
+  // `address` is lane 0's.
+  BLIT_DEVICE void store_lane(Address address, int lane) const {
+    const uint32_t* w = words + lane * Width / 4;
+    const uint32_t narrow = w[0] >> (lane * Width % 4 * 8);
+    store_global<Width>(address + lane * Width, Width < 4 ? &narrow : w);
+  }
 };
 
 template <int Width>
@@ -93,6 +100,12 @@ struct Window {
   BLIT_DEVICE bool has_all(int begin, int end) const {
     return first + begin >= 0 && first + end <= run;
   }
+  // A bit for each that it has.
+  template <int Lanes>
+  BLIT_DEVICE uint32_t lanes() const {
+    const auto below = [](int lane) { return (1U << min(max(lane, 0), Lanes)) - 1; };
+    return below(run - first) & ~below(-first);
+  }
 };
 
 // `address`, that of lane 0, is aligned to the whole vector.
@@ -101,9 +114,22 @@ BLIT_DEVICE void store_window(Address address, Window window, const Vector<Width
   if (window.has_all(0, Lanes)) {
     vector.store(address);
   } else if (Lanes > 1 && window.first < window.run) {
+    uint32_t lanes = window.lanes<Lanes>();
+    if constexpr (Width < 4 && Width * Lanes > 4) {
+      // Most runs end on a word, and then no warp has to go through the lanes.
+      constexpr int kPerWord = 4 / Width;
+      BLIT_UNROLL
+      for (int i = 0; i < Lanes / kPerWord; ++i) {
+        const uint32_t word = ((1U << kPerWord) - 1) << i * kPerWord;
+        if ((lanes & word) != word) continue;
+        store_global<4>(address + i * 4, vector.words + i);
+        lanes ^= word;
+      }
+      if (lanes == 0) return;
+    }
     BLIT_UNROLL
     for (int lane = 0; lane < Lanes; ++lane) {
-      if (window.has(lane)) single<Width>(vector[lane]).store(address + lane * Width);
+      if ((lanes >> lane & 1) != 0) vector.store_lane(address, lane);
     }
   }
 }

@@ -15,37 +15,50 @@
 
 namespace blit::cuda {
 
-constexpr int kMaxTileThreads = 512;
-
 template <unsigned Width>
 constexpr int kLog2 = std::countr_zero(Width);
 
+// Fewer bytes than a vector, as a piece for each bit of their number, all in flight at once.
+// A shortened cp.async would do, but compute-sanitizer counts it as reading 16.
+template <int Piece = kVectorBytes / 2>
+BLIT_DEVICE void copy_short_vector(Shared to, Address from, int bytes) {
+  const int at = bytes & -2 * Piece;
+  Vector<Piece, 1> piece;
+  if ((bytes & Piece) != 0) piece = Vector<Piece, 1>::load(from + at);
+  if constexpr (Piece > 1) copy_short_vector<Piece / 2>(to, from, bytes);
+  if ((bytes & Piece) != 0) *shared_at<Bits<Piece>>(to + at) = piece[0];
+}
+
 // Readable after finish_copies_to_shared() and a barrier. A vector may start before the tensor
-// does, but not before its allocation, which is aligned. That may end anywhere, so the tensor's
-// last bytes go one by one: compute-sanitizer counts a cp.async of fewer than 16 as reading 16.
-BLIT_DEVICE void start_loading(const TileMove& move, const Tile& tile, Address tensor,
-                               Address origin, Shared shared) {
+// does, but not before its allocation, which is aligned. That may end anywhere.
+BLIT_DEVICE void start_loading(const TileMove& move, const Tile& tile, Address origin,
+                               Shared shared) {
   const Sweep& sweep = move.load;
-  const int run_bytes = sweep.run_bytes_in(tile);
-  const auto end = static_cast<uint32_t>(
-      min(tensor + move.readable_bytes - origin + Slot::kLead, int64_t{UINT32_MAX}));
+  const int run_bytes = tile.has_of(sweep.run_bytes);
+  uint32_t first = 0;
   BLIT_NO_UNROLL
-  for (uint32_t first = 0; first < sweep.slots; first += blockDim.x) {
-    Slot slot = sweep.locate(first + threadIdx.x, kVectorBytes, origin, tile);
+  do {
+    Slot slot{};
+    if (const uint32_t index = first + threadIdx.x; index < sweep.slots)
+      slot = sweep.locate(index, kVectorBytes, origin, tile);
     slot.shared += slot.in_run + (static_cast<int>(origin) & (kVectorBytes - 1));
     await_earlier_kernels();
-    const auto is_in_tile = [&] { return slot.runs_left > 0 && slot.in_run < run_bytes; };
-    BLIT_NO_UNROLL
-    for (; is_in_tile() && slot.global <= end - kVectorBytes; slot = slot + sweep.repeat)
-      start_copy_to_shared(shared + move.swizzle(slot.shared), slot.address(origin), move.prefetch);
-    BLIT_NO_UNROLL
-    for (; is_in_tile(); slot = slot + sweep.repeat) {
-      char* const to = shared_at<char>(shared + move.swizzle(slot.shared));
+    const auto for_each_repeat = [&](const auto& copy) {
       BLIT_NO_UNROLL
-      for (uint32_t byte = 0; byte < end - slot.global; ++byte)
-        to[byte] = static_cast<char>(Vector<1, 1>::load(slot.address(origin) + byte)[0]);
+      for (; slot.runs_left > 0 && slot.in_run < run_bytes; slot = slot + sweep.repeat)
+        copy(shared + move.swizzle(slot.shared), slot.address(origin));
+    };
+    if (origin <= move.last_free_origin) {
+      for_each_repeat(
+          [&](Shared to, Address from) { start_copy_to_shared(to, from, move.prefetch); });
+    } else {
+      for_each_repeat([&](Shared to, Address from) {
+        if (move.end - from >= kVectorBytes) return start_copy_to_shared(to, from, false);
+        copy_short_vector(to, from, static_cast<int>(move.end - from));
+      });
     }
-  }
+    first += blockDim.x;
+  } while (first < sweep.slots);
 }
 
 // From pairs of neighbours to a vector of the first of each, and one of the second.
@@ -79,7 +92,7 @@ BLIT_DEVICE void gather(const TileMove& move, Shared shared, const uint32_t (&of
                      move.shared_bytes - width);
   };
   if constexpr (Width <= kMaxPairedWidth) {
-    if (move.store.is_paired) {
+    if (move.store.runs_per_slot == 2) {
       Bits<2 * Width> pairs[Lanes];
       BLIT_UNROLL
       for (int lane = 0; lane < Lanes; ++lane) {
@@ -122,10 +135,11 @@ BLIT_DEVICE void gather_and_store(const TileMove& move, const Tile& tile, Place 
                                   Shared shared, const Action& action, const Await& await_loads) {
   constexpr int kDst = Action::kDst;
   const Sweep& sweep = move.store;
+  uint32_t first = 0;
   BLIT_NO_UNROLL
-  for (uint32_t first = 0; first < sweep.slots; first += blockDim.x) {
+  do {
     Slot slot = sweep.locate(first + threadIdx.x, Lanes * kDst, origin.dst, tile);
-    int run_bytes = sweep.run_bytes_in(tile);
+    int run_bytes = tile.has_of(sweep.run_bytes);
     if (move.owned_run_bytes != 0) {
       // The tile before wrote the sector that this run starts in, and this one does so for the
       // next.
@@ -161,7 +175,8 @@ BLIT_DEVICE void gather_and_store(const TileMove& move, const Tile& tile, Place 
       store(slot, out[0]);
       if (second.runs_left > 0) store(second, out[1]);
     }
-  }
+    first += blockDim.x;
+  } while (first < sweep.slots);
 }
 
 template <int Lanes, class Action>
@@ -171,10 +186,9 @@ __global__ void __launch_bounds__(kMaxTileThreads)
   const Tile tile = geometry.grid.locate(blockIdx.x);
   const TileMove& forth = geometry.moves[0];
   const Shared shared = shared_memory();
-  start_loading(forth, tile, geometry.grid.origin.src, tile.origin.src, shared);
+  start_loading(forth, tile, tile.origin.src, shared);
   if constexpr (kIsSwap<Action>) {
-    start_loading(geometry.moves[1], tile, geometry.grid.origin.dst, tile.origin.dst,
-                  shared + forth.shared_bytes);
+    start_loading(geometry.moves[1], tile, tile.origin.dst, shared + forth.shared_bytes);
   }
   action.prepare();
   gather_and_store<Lanes>(forth, tile, tile.origin, shared, action, [] {
@@ -191,7 +205,8 @@ template <class Action>
 void launch_tiles(const Plan& plan, const TileLaunch& tiles, const Action& action,
                   const Launcher& launcher) {
   TileGeometry<kIsSwap<Action> ? 2 : 1> geometry;
-  std::copy_n(tiles.moves, std::size(geometry.moves), geometry.moves);
+  geometry.moves[0] = tiles.moves[0].reading(plan.src);
+  if constexpr (kIsSwap<Action>) geometry.moves[1] = tiles.moves[1].reading(plan.dst);
   geometry.grid = tiles.grid;
   geometry.grid.origin = {plan.dst, plan.src};
   constexpr int kLanes = tile_lanes(Action::kDst, Action::kSrc);

@@ -32,6 +32,7 @@ struct SweepNeeds {
   int slot_cost;            // In instructions.
   int repeat_cost;
   int repeats_at_once;
+  int threads;
 };
 
 class SweepBuilder {
@@ -51,29 +52,29 @@ class SweepBuilder {
     sweep.slots = slots(best_axis_, best_step_);
     sweep.slots_per_run = Divisor<uint32_t>(slots_per_run(best_axis_, best_step_));
     sweep.alignment_mask = needs_.alignment - 1;
-    sweep.run_bytes = static_cast<int>(footprint_.run_bytes);
-    for (const int axis : footprint_.run_axes) {
-      const Cut cut = cut_of(side_.plan, shape_, axis);
-      if (cut != Cut::None)
-        sweep.run_bytes_per_step[index_of(cut)] = static_cast<int>(side_.stride(axis));
-    }
+    sweep.run_bytes.whole = static_cast<int>(footprint_.run_bytes);
+    for (const int axis : footprint_.run_axes) set_loss(sweep.run_bytes, axis, side_.stride(axis));
+    sweep.runs_per_slot = steps_per_slot(best_axis_);
+    AxisIndices inner;
     for (const int axis : outer_axes) {
-      if (axis != best_axis_) add_axis(sweep, axis, shape_.extent(axis));
+      if (axis != best_axis_) inner.push_back(axis);
     }
     if (best_axis_ == kAlongRun) {
       const int periods = best_step_ / needs_.period_bytes;
       sweep.second = {static_cast<uint32_t>(best_step_), periods * needs_.period_shared_bytes,
                       best_step_, 0};
+      sweep.outer =
+          inner.empty() ? Sweep::Axis{{{}, 1}, 0, 0} : swept(inner.take(inner.size() - 1), 1);
     } else {
-      add_axis(sweep, best_axis_, best_step_);
-      sweep.second = runs_along(best_axis_, best_step_);
+      sweep.second = runs_along(best_axis_, best_step_ * sweep.runs_per_slot);
+      sweep.outer = swept(best_axis_, sweep.runs_per_slot);
     }
-    sweep.repeat = needs_.repeats_at_once == 2 ? sweep.second + sweep.second : sweep.second;
-    sweep.is_paired = steps_per_slot(best_axis_) == 2;
-    if (sweep.is_paired) {
-      sweep.axes[sweep.rank - 1].steps_per_slot = 2;
-      sweep.second = runs_along(best_axis_, 1);
-    }
+    for (const int axis : inner)
+      sweep.inner[sweep.inner_rank++] = {swept(axis, 1), Divisor<uint32_t>(shape_.extent(axis))};
+    const bool is_paired = sweep.runs_per_slot == 2;
+    sweep.repeat =
+        needs_.repeats_at_once == 2 && !is_paired ? sweep.second + sweep.second : sweep.second;
+    if (is_paired) sweep.second = runs_along(best_axis_, 1);
     return sweep;
   }
 
@@ -108,7 +109,7 @@ class SweepBuilder {
     const int whole = slots(axis, extent);
     for (int passes = 1; passes <= kMostPasses + 1; ++passes) {
       // The longest step whose slots take so many passes of the block, and at last no repeats.
-      const int fitting = static_cast<int>(int64_t{extent} * passes * shape_.threads / whole);
+      const int fitting = static_cast<int>(int64_t{extent} * passes * needs_.threads / whole);
       const int wanted =
           passes > kMostPasses ? extent : std::max(fitting / period * period, shortest);
       const int step =
@@ -119,7 +120,7 @@ class SweepBuilder {
                                  : round_up(ceil_div(extent, step), needs_.repeats_at_once);
       const int repeat_cost = paired ? needs_.repeat_cost * 3 / 4 : needs_.repeat_cost;
       // Idle warps cost no instructions, but they do hold their share of the SM.
-      const int busy = round_up(count, kWarp) + round_up(count, shape_.threads);
+      const int busy = round_up(count, kWarp) + round_up(count, needs_.threads);
       const int64_t cost = int64_t{busy} * (needs_.slot_cost + repeats * repeat_cost);
       if (cost < best_cost_)
         std::tie(best_cost_, best_axis_, best_step_) = std::tuple(cost, axis, step);
@@ -127,10 +128,16 @@ class SweepBuilder {
     }
   }
 
-  void add_axis(Sweep& sweep, int axis, int slots) const {
-    sweep.axes[sweep.rank++] = {
-        Divisor<uint32_t>(slots), shape_.extent(axis), 1,
-        global_stride(axis),      shared_stride(axis), cut_of(side_.plan, shape_, axis)};
+  void set_loss(Extent& extent, int axis, int64_t per_step) const {
+    const Cut cut = cut_of(side_.plan, shape_, axis);
+    if (cut != Cut::None) extent.per_step[index_of(cut)] = static_cast<int>(per_step);
+  }
+
+  Sweep::Axis swept(int axis, int runs_per_slot) const {
+    const Slot step = runs_along(axis, runs_per_slot);
+    Sweep::Axis result{{{}, shape_.extent(axis)}, step.global, step.shared};
+    set_loss(result.extent, axis, 1);
+    return result;
   }
 
   const Side& side_;
@@ -149,7 +156,7 @@ int covered_bytes(const Footprint& footprint, int alignment) {
 }
 
 Sweep load_sweep(const Side& from, const TileShape& shape, const Footprint& read,
-                 const SharedLayout& shared) {
+                 const SharedLayout& shared, int threads) {
   const int period = read.run_bytes >= kLineBytes ? kLineBytes : kVectorBytes;
   const SweepNeeds needs{.vector_bytes = kVectorBytes,
                          .alignment = kVectorBytes,
@@ -160,7 +167,8 @@ Sweep load_sweep(const Side& from, const TileShape& shape, const Footprint& read
                          .paired_axis = -1,
                          .slot_cost = 20 + 15 * read.outer_axes.size(),
                          .repeat_cost = 15,
-                         .repeats_at_once = 1};
+                         .repeats_at_once = 1,
+                         .threads = threads};
   return SweepBuilder(from, shape, read, shared, needs).build(read.outer_axes);
 }
 
@@ -209,7 +217,8 @@ Sweep store_sweep(const Side& to, const Side& from, const TileShape& shape,
       .paired_axis = paired_axis(to, from, shape, alignment),
       .slot_cost = 30 + 15 * written.outer_axes.size() + 3 * shape.lanes * written.run_axes.size(),
       .repeat_cost = 12 + 5 * shape.lanes,
-      .repeats_at_once = 2};
+      .repeats_at_once = 2,
+      .threads = shape.threads};
   // A warp that spans several runs then gathers from neighbouring words, which are in other banks.
   AxisIndices outer = written.outer_axes;
   if (written.run_bytes >= 2 * kSectorBytes) {
@@ -292,8 +301,9 @@ TileGrid tile_grid(const Side& dst, const Side& src, const TileShape& shape) {
     const int64_t step = shape.steps[axis];
     const int64_t tiles = shape.tiles_along(plan, axis);
     const Cut cut = cut_of(plan, shape, axis);
-    grid.axes[grid.rank++] = {
-        {step * dst.stride(axis), step * src.stride(axis)}, Divisor<uint32_t>(tiles), cut};
+    // Named, because GCC 12 miscompiles an assignment of braces to the conditional itself.
+    TileGrid::Axis& entry = axis == order.back() ? grid.outer : grid.inner[grid.inner_rank++];
+    entry = {{step * dst.stride(axis), step * src.stride(axis)}, Divisor<uint32_t>(tiles), cut};
     if (cut == Cut::None) continue;
     grid.last[index_of(cut)] = static_cast<uint32_t>(tiles - 1);
     grid.missing[index_of(cut)] =
@@ -302,19 +312,33 @@ TileGrid tile_grid(const Side& dst, const Side& src, const TileShape& shape) {
   return grid;
 }
 
+// Idle warps would still set up, and a few slots too many would cost a whole pass.
+int threads_for(const Sweep& store, const TileShape& shape) {
+  const auto slots = static_cast<int>(store.slots);
+  const int passes = ceil_div(slots, std::min(shape.threads * 3 / 2, kMaxTileThreads));
+  return round_up(std::max(ceil_div(slots, passes), shape.threads / 2), kWarp);
+}
+
 TileMove tile_move(const Side& to, const Side& from, const TileShape& shape) {
   const Footprint read = Footprint::read(from, shape);
   const Footprint written = Footprint::written(to, shape);
   const SharedLayout shared(from, shape, read);
-  TileMove move{.readable_bytes = from.span_bytes(),
+  int64_t reach = from.width + kVectorBytes;
+  for (const int axis : from.order) reach += (shape.extent(axis) - 1) * from.stride(axis);
+  const int64_t end = from.span_bytes();
+  TileMove move{.end = end,
+                .last_free_origin = (from.origin + end) % kVectorBytes == 0 ? end : end - reach,
                 .shared_bytes = static_cast<int>(shared.bytes),
                 .swizzle = {},
                 .prefetch = shape.prefetch,
                 .touch_edges = shape.touch_edges,
                 .owned_run_bytes = 0,
-                .load = load_sweep(from, shape, read, shared),
+                .load = {},
                 .store = store_sweep(to, from, shape, written, shared),
                 .offsets = run_offsets(shape, written, shared)};
+  // Half of the warps keep memory as busy, and the others save a set-up.
+  move.load =
+      load_sweep(from, shape, read, shared, round_up(threads_for(move.store, shape) / 2, kWarp));
   if (shape.halo > 0) {
     move.owned_run_bytes =
         static_cast<int>(shape.steps[shape.halo_axis] * to.stride(shape.halo_axis));
@@ -326,13 +350,11 @@ TileMove tile_move(const Side& to, const Side& from, const TileShape& shape) {
 }  // namespace
 
 TileLaunch::TileLaunch(const Side& dst, const Side& src, const TileShape& shape)
-    : threads(shape.threads),
-      lanes(shape.lanes),
-      grid(tile_grid(dst, src, shape)),
-      moves{tile_move(dst, src, shape), {}} {
+    : lanes(shape.lanes), grid(tile_grid(dst, src, shape)), moves{tile_move(dst, src, shape), {}} {
   if (dst.plan.action == Action::Swap) moves[1] = tile_move(src, dst, shape);
+  threads = threads_for(moves[0].store, shape);
   shared_bytes = moves[0].shared_bytes + moves[1].shared_bytes;
-  for (int i = 0; i < grid.rank; ++i) blocks *= grid.axes[i].tiles.value();
+  for (const int axis : dst.order) blocks *= shape.tiles_along(dst.plan, axis);
 }
 
 }  // namespace blit::cuda

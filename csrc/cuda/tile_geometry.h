@@ -10,6 +10,12 @@ namespace blit::cuda {
 // The two axes that tiles may cut into pieces. The last tile along either can be short.
 enum class Cut : int { None, First, Second };
 
+// A length in a whole tile, and what it loses for each step that a tile lacks along each cut.
+struct alignas(8) Extent {
+  int per_step[2];
+  int whole;
+};
+
 // One block's tile.
 struct Tile {
   Place origin;
@@ -17,8 +23,8 @@ struct Tile {
   bool is_first;   // Along the first cut, which is that of any halo.
   bool is_last;
 
-  BLIT_INLINE int missing_along(Cut cut) const {
-    return cut == Cut::First ? missing[0] : cut == Cut::Second ? missing[1] : 0;
+  BLIT_INLINE int has_of(const Extent& extent) const {
+    return extent.whole - missing[0] * extent.per_step[0] - missing[1] * extent.per_step[1];
   }
 };
 
@@ -34,21 +40,23 @@ struct TileGrid {
   Place origin;
   uint32_t last[2];  // Index along each cut.
   int missing[2];    // From that tile.
-  int rank;
-  Axis axes[kCapacity];
+  int inner_rank;
+  Axis outer;  // It needs no division.
+  Axis inner[kCapacity];
 
   BLIT_INLINE Tile locate(uint32_t block) const {
     Place place = origin;
     uint32_t first = 0;
     uint32_t second = 0;
+    const auto advance = [&](const Axis& axis, uint32_t index) {
+      place.dst += index * axis.step.dst;
+      place.src += index * axis.step.src;
+      if (axis.cut == Cut::First) first = index;
+      if (axis.cut == Cut::Second) second = index;
+    };
     BLIT_NO_UNROLL
-    for (int i = 0; i < rank; ++i) {
-      const uint32_t index = axes[i].tiles.split(block);
-      place.dst += index * axes[i].step.dst;
-      place.src += index * axes[i].step.src;
-      if (axes[i].cut == Cut::First) first = index;
-      if (axes[i].cut == Cut::Second) second = index;
-    }
+    for (int i = 0; i < inner_rank; ++i) advance(inner[i], inner[i].tiles.split(block));
+    advance(outer, block);
     return {place,
             {first == last[0] ? missing[0] : 0, second == last[1] ? missing[1] : 0},
             first == 0,
@@ -82,46 +90,47 @@ constexpr int kMaxPairedWidth = 2;
 // step is a whole number of vectors, so nothing about the slot has to be worked out again.
 struct Sweep {
   struct Axis {
-    Divisor<uint32_t> slots;  // Its extent, or the step of the repeats if it is theirs.
-    int extent;
-    int steps_per_slot;
-    uint32_t global_stride;
+    Extent extent;
+    uint32_t global_stride;  // From slot to slot.
     int shared_stride;
-    Cut cut;
+  };
+  struct InnerAxis {
+    Axis axis;
+    Divisor<uint32_t> slots;
   };
 
   uint32_t slots;
   Divisor<uint32_t> slots_per_run;
   int alignment_mask;  // A run's slots start at its address with these bits cleared.
-  int run_bytes;
-  int run_bytes_per_step[2];  // Along each cut.
-  Slot repeat;                // What a repeat adds.
-  Slot second;                // A repeat that stores takes two vectors, so far apart.
-  bool is_paired;             // Whether their elements are neighbours in shared memory.
-  int rank;
-  Axis axes[kMaxTileRank];  // Repeats from run to run take the last.
-
-  BLIT_INLINE int run_bytes_in(const Tile& tile) const {
-    return run_bytes - tile.missing[0] * run_bytes_per_step[0] -
-           tile.missing[1] * run_bytes_per_step[1];
-  }
+  int runs_per_slot;   // Along `outer`. Two, if their elements are neighbours in shared memory.
+  int inner_rank;
+  Slot repeat;  // What a repeat adds.
+  Slot second;  // A repeat that stores takes two vectors, so far apart.
+  Extent run_bytes;
+  Axis outer;  // Repeats from run to run take this one. It needs no division, and most have no
+               // other.
+  InnerAxis inner[kMaxTileRank - 1];
 
   // An index past the last slot, or outside a short tile, gets a Slot with no runs left.
   BLIT_INLINE Slot locate(uint32_t index, int vector_bytes, Address origin,
                           const Tile& tile) const {
     bool exists = index < slots;
-    Slot slot{Slot::kLead, 0, static_cast<int>(slots_per_run.split(index)) * vector_bytes, 1};
+    Slot slot{Slot::kLead, 0, static_cast<int>(slots_per_run.split(index)) * vector_bytes, 0};
+    const auto advance = [&](const Axis& axis, int steps) {
+      slot.global += steps * axis.global_stride;
+      slot.shared += steps * axis.shared_stride;
+    };
     BLIT_NO_UNROLL
-    for (int i = 0; i < rank; ++i) {
-      const int step = static_cast<int>(axes[i].slots.split(index)) * axes[i].steps_per_slot;
-      slot.global += step * axes[i].global_stride;
-      slot.shared += step * axes[i].shared_stride;
-      slot.runs_left = axes[i].extent - tile.missing_along(axes[i].cut) - step;
-      exists = exists && slot.runs_left > 0;
+    for (int i = 0; i < inner_rank; ++i) {
+      const int steps = static_cast<int>(inner[i].slots.split(index));
+      advance(inner[i].axis, steps);
+      exists &= steps < tile.has_of(inner[i].axis.extent);
     }
+    const auto steps = static_cast<int>(index);
+    advance(outer, steps);
+    if (exists) slot.runs_left = tile.has_of(outer.extent) - steps * runs_per_slot;
     slot.in_run -= static_cast<int>(origin + slot.global) & alignment_mask;
     slot.global += slot.in_run;
-    if (!exists) slot.runs_left = 0;
     return slot;
   }
 };
@@ -143,9 +152,9 @@ struct RunOffsets {
   template <int Lanes>
   BLIT_INLINE void find(int first, uint32_t (&offsets)[Lanes]) const {
     const uint32_t position = first + bias;
+    offsets[0] = position * stride - bias_offset;
     BLIT_UNROLL
-    for (int lane = 0; lane < Lanes; ++lane)
-      offsets[lane] = (position + lane) * stride - bias_offset;
+    for (int lane = 1; lane < Lanes; ++lane) offsets[lane] = offsets[lane - 1] + stride;
     BLIT_NO_UNROLL
     for (int i = 0; i < rank; ++i) {
       BLIT_UNROLL
@@ -170,7 +179,10 @@ struct Swizzle {
 
 // A tile's way from one side, through shared memory, to the other.
 struct TileMove {
-  int64_t readable_bytes;  // Vectors may hang over a run's end, but not over the tensor's.
+  // Vectors may hang over a run's end, but not over the tensor's. A tile that starts beyond
+  // `last_free_origin` has to see to that. Both count from the tensor's start, until reading().
+  Address end;
+  Address last_free_origin;
   int shared_bytes;
   Swizzle swizzle;
   bool prefetch;
@@ -179,6 +191,13 @@ struct TileMove {
   Sweep load;
   Sweep store;
   RunOffsets offsets;
+
+  TileMove reading(Address tensor) const {
+    TileMove move = *this;
+    move.end += tensor;
+    move.last_free_origin += tensor;
+    return move;
+  }
 };
 
 // A copy has one move, and a swap one each way.

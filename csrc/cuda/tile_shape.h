@@ -7,6 +7,7 @@
 
 namespace blit::cuda {
 
+constexpr int kMaxTileThreads = 512;
 constexpr int kMaxTileRank = 12;            // Axes along which a tile takes more than one step.
 constexpr int kMaxTileSharedBytes = 47104;  // With a cast's table, within what any GPU gives.
 
@@ -24,8 +25,8 @@ struct TileShape {
   //   written   [ tile 0       ][ tile 1 ]
   int halo = 0;
   int halo_axis = 0;
-  int lanes = 1;  // Elements that a thread stores at a time.
-  int threads = 128;
+  int lanes = 1;      // Elements that a thread stores at a time.
+  int threads = 128;  // A launch has about so many.
   TileOrder order = TileOrder::Dst;
   bool prefetch = false;     // Whether a load brings the 256 bytes around it into L2.
   bool touch_edges = false;  // Whether the ends of the destination's runs are read first.

@@ -115,7 +115,7 @@ BLIT_DEVICE void store_window(Address address, Window window, const Vector<Width
     vector.store(address);
   } else if (Lanes > 1 && window.first < window.run) {
     uint32_t lanes = window.lanes<Lanes>();
-    if constexpr (Width < 4 && Width * Lanes > 4) {
+    if constexpr (Width < 4 && Lanes > 4) {
       // Most runs end on a word, and then no warp has to go through the lanes.
       constexpr int kPerWord = 4 / Width;
       BLIT_UNROLL

@@ -7,6 +7,7 @@
 #include <numeric>
 #include <set>
 
+#include "csrc/cuda/everyday_cast.cuh"
 #include "csrc/cuda/rows.cuh"
 #include "csrc/cuda/sparse.cuh"
 #include "csrc/cuda/strided.cuh"
@@ -128,6 +129,21 @@ INSTANTIATE_TEST_SUITE_P(, CudaKernelsByWidth, testing::Values(1, 2, 4, 8, 16));
 TEST(CudaKernels, WideningCast) { check_cast<DType::ComplexDouble, DType::Short>(); }
 TEST(CudaKernels, NarrowingCast) { check_cast<DType::Char, DType::ComplexDouble>(); }
 TEST(CudaKernels, CastByTable) { check_cast<DType::Float8_e5m2, DType::Char>(); }
+
+template <DType To, DType From>
+void check_everyday_cast() {
+  check_pairs(Action::Cast, To, From, [](const Plan& plan, const Launcher& launcher) {
+    ASSERT_TRUE(cuda::is_everyday_cast(plan.conversion));
+    launch_transfer(plan, cuda::EverydayCast<width_of(To), width_of(From)>{To, From}, launcher);
+  });
+}
+
+TEST(CudaKernels, EverydayCasts) {
+  check_everyday_cast<DType::Half, DType::Byte>();
+  check_everyday_cast<DType::BFloat16, DType::Float8_e4m3fn>();
+  check_everyday_cast<DType::Float8_e4m3fn, DType::Half>();
+  check_everyday_cast<DType::Float8_e4m3fn, DType::BFloat16>();
+}
 
 TEST(CudaKernels, SequenceCountsInRowMajorOrder) {
   Random random(1);

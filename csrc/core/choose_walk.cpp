@@ -65,12 +65,15 @@ bool tiles_pay(const Plan& plan, const PlanLimits& limits) {
   const int64_t least = limits.min_tile_count;
   if (transposes(plan)) {
     const bool scatters = inner.src_stride > kSectorBytes && inner.size * dst_width >= kSectorBytes;
-    return plan.count >= (scatters ? least : 2 * least);
+    if (!scatters) return plan.count >= 2 * least;
+    return plan.count >= (std::max(dst_width, plan.src_width()) >= 4 ? least / 2 : least);
   }
   if (inner.dst_stride != dst_width || plan.axes.size() == 1) return false;
   const bool rows_suit = src_follows(plan) && has_even_rows(plan);
   if (inner.size * dst_width >= (rows_suit ? kLongRowBytes / 4 : kLongRowBytes)) return false;
-  if (!rows_pay(plan, limits) || has_short_ragged_rows(plan)) return plan.count >= 4 * least;
+  if (!rows_pay(plan, limits) || has_short_ragged_rows(plan) || inner.size * dst_width < kMaxWidth)
+    return plan.count >= 2 * least;
+  if (!has_even_rows(plan) && plan.count >= 4 * least) return true;
   return plan.count * (dst_width + plan.src_width()) >= 32 * least;
 }
 

@@ -50,14 +50,33 @@ int lanes_for(const Side& dst, const Side& src, const TileShape& shape) {
   return written.run_bytes > (has_gaps ? 8 : 2) * vector_bytes ? lanes : 1;
 }
 
+struct BytesPerThread {
+  int64_t least;
+  int64_t most;
+};
+
+// Threads that have more to set up take more bytes. A small tensor waits for its slowest thread.
+BytesPerThread bytes_per_thread(const Plan& plan, int width) {
+  constexpr int64_t kSmallBytes = 3'000'000;
+  if (plan.action == Action::Swap || plan.action == Action::Convert) return {128, 128};
+  const int two_vectors = 2 * tile_lanes(plan.dst_width(), plan.src_width()) * width;
+  return {plan.count * width < kSmallBytes ? two_vectors : 32, 64};
+}
+
 class Quickest {
  public:
   Quickest(const Side& dst, const Side& src) : dst_(dst), src_(src) {}
 
-  void consider(const TileShape& shape) {
-    float time = tile_microseconds(dst_, src_, shape);
-    if (dst_.plan.action == Action::Swap) time += tile_microseconds(src_, dst_, shape);
-    if (time < time_ && fits(dst_, src_, shape)) std::tie(time_, shape_) = std::pair(time, shape);
+  // With its threads, and with twice as many and so on up to `most_threads`.
+  void consider(TileShape shape, int64_t most_threads) {
+    const TileCost forth(dst_, src_, shape);
+    std::optional<TileCost> back;
+    if (dst_.plan.action == Action::Swap) back.emplace(src_, dst_, shape);
+    for (; shape.threads <= most_threads; shape.threads *= 2) {
+      const float time =
+          forth.microseconds(shape.threads) + (back ? back->microseconds(shape.threads) : 0);
+      if (time < time_ && fits(dst_, src_, shape)) std::tie(time_, shape_) = std::pair(time, shape);
+    }
   }
 
   const std::optional<TileShape>& shape() const { return shape_; }
@@ -161,10 +180,11 @@ bool fits(const Side& dst, const Side& src, const TileShape& shape) {
 std::optional<TileShape> choose_tile(const Side& dst, const Side& src, const Tuning& tuning) {
   constexpr int64_t kRunBytes[] = {64, 128, 256, 512, 2048, 4096, INT32_MAX};
   constexpr int64_t kLeastThreads = 128;
-  // Threads that have more to set up take more bytes.
-  const int64_t bytes_per_thread =
-      dst.plan.action == Action::Swap || dst.plan.action == Action::Convert ? 128 : 64;
   const int width = std::max(dst.width, src.width);
+  const BytesPerThread per_thread = bytes_per_thread(dst.plan, width);
+  const auto threads_for = [&](int64_t bytes, int64_t each) {
+    return std::min(std::max(bytes / each, kLeastThreads), tuning.max_tile_threads);
+  };
   const int64_t least_bytes = tuning.max_tile_bytes / 8;
   Quickest quickest(dst, src);
   // Smaller tiles than the least are for sources whose gaps take up shared memory.
@@ -172,17 +192,18 @@ std::optional<TileShape> choose_tile(const Side& dst, const Side& src, const Tun
        bytes >= width && (bytes >= least_bytes || !quickest.shape()); bytes /= 2) {
     const int64_t elements = bytes / width;
     // Sectors that are touched early must stay in L2 until they are written.
-    const bool wants_least = elements * kMultiprocessors > dst.plan.count || is_padded(dst);
+    const bool wants_least = elements * kMultiprocessors / 2 > dst.plan.count || is_padded(dst);
     if (bytes > least_bytes && wants_least) continue;
     TileShape last;
     for (const int64_t run_bytes : kRunBytes) {
       TileShape shape = tile_shape(dst, src, std::min(run_bytes / dst.width, elements), elements);
       if (std::ranges::equal(shape.steps, last.steps)) continue;
       last = shape;
-      shape.threads = static_cast<int>(
-          std::min(std::max(bytes / bytes_per_thread, kLeastThreads), tuning.max_tile_threads));
-      quickest.consider(shape);
-      if (const std::optional<TileShape> haloed = with_halo(dst, shape)) quickest.consider(*haloed);
+      shape.threads = static_cast<int>(threads_for(bytes, per_thread.most));
+      const int64_t most_threads = threads_for(bytes, per_thread.least);
+      quickest.consider(shape, most_threads);
+      if (const std::optional<TileShape> haloed = with_halo(dst, shape))
+        quickest.consider(*haloed, most_threads);
     }
   }
   const std::optional<TileShape>& shape = quickest.shape();

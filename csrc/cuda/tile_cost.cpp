@@ -19,14 +19,18 @@ float overhang(const Footprint& footprint, int unit) {
   return static_cast<float>(unit - alignment_of(footprint.start_bits, unit));
 }
 
-class Estimate {
+float fourth_power(float x) { return x * x * x * x; }
+
+// What a shape asks of each part of the GPU.
+class Demands {
  public:
-  Estimate(const Side& to, const Side& from, const TileShape& shape)
+  Demands(const Side& to, const Side& from, const TileShape& shape)
       : to_(to),
         from_(from),
         shape_(shape),
         written_(Footprint::written(to, shape)),
-        read_(Footprint::read(from, shape)) {
+        read_(Footprint::read(from, shape)),
+        vector_bytes_(shape.lanes * to.width) {
     for (int axis = 0; axis < shape.steps.size(); ++axis) {
       const auto tiles = static_cast<float>(shape.tiles_along(to.plan, axis));
       tiles_.push_back(tiles);
@@ -36,37 +40,62 @@ class Estimate {
     }
   }
 
-  float microseconds() const {
-    constexpr float kCyclesPerInstruction = 10.8F;  // Of one warp, on a full multiprocessor.
-    constexpr float kLatency = 2.5F;
-    constexpr float kLastBlocks = 0.32F;  // The share of a block by which the end is uneven.
-    const int64_t shared_bytes = SharedLayout(from_, shape_, read_).bytes;
-    if (shared_bytes > kMaxTileSharedBytes) return INFINITY;
-    const auto resident = static_cast<float>(
-        std::min<int64_t>(kResidentThreads / shape_.threads,
-                          kResidentSharedBytes / (shared_bytes + kReservedSharedBytes)));
-    const float per_thread = instructions();
-    const float serial = per_thread * kCyclesPerInstruction / kCyclesPerMicrosecond;
+  float blocks() const { return blocks_; }
+  int64_t shared_bytes() const { return SharedLayout(from_, shape_, read_).bytes; }
+  float memory_bytes() const { return written_bytes() + read_bytes(); }
 
-    const float memory = (written_bytes() + read_bytes()) / kBytesPerMicrosecond;
-    const float issue =
-        blocks_ * threads() / kWarp * per_thread / kSchedulers / kCyclesPerMicrosecond;
-    const float waiting = blocks_ / kMultiprocessors / resident * (kLatency + serial);
-    // The three overlap, but not perfectly.
-    const float bound =
-        std::sqrt(std::sqrt(fourth_power(memory) + fourth_power(issue) + fourth_power(waiting)));
-    return serial +
-           bound * (1 + kLastBlocks * kMultiprocessors / blocks_ + shared_penalty(shared_bytes));
+  // A block's passes over the banks. A swizzle spreads a warp's gathers over eight vectors at most,
+  // so those from more rows of the source must queue.
+  float bank_passes() const {
+    constexpr float kSpread = static_cast<float>(kLineBytes) / kVectorBytes;
+    if (from_.width >= 8) return 0;
+    int64_t rows = 1;
+    for (const int axis : written_.run_axes) {
+      if (from_.stride(axis) >= kVectorBytes) rows *= shape_.extent(axis);
+    }
+    rows = std::min({rows, written_.run_bytes / vector_bytes_, int64_t{kWarp}});
+    return vectors() * lanes() / kWarp * std::max(static_cast<float>(rows) / kSpread, 1.0F);
+  }
+
+  // There are many where a run's odd axes leave no short period to repeat on.
+  int64_t least_slots() const {
+    if (written_.run_axes.size() < 2) return 1;
+    const int64_t period = std::lcm<int64_t>(to_.stride(written_.run_axes.back()), vector_bytes_);
+    return ceil_div<int64_t>(std::min(period * written_.runs, written_.run_bytes), vector_bytes_);
+  }
+
+  float set_up_instructions() const {
+    constexpr int kLeast = 40;
+    constexpr int kPerAxis = 9;
+    constexpr int kHalo = 81;
+    const int axes = grid_rank_ + read_.outer_axes.size() + written_.outer_axes.size() +
+                     written_.run_axes.size();
+    return static_cast<float>(kLeast + kPerAxis * axes + (shape_.halo > 0 ? kHalo : 0));
+  }
+
+  float work_instructions() const {
+    constexpr float kPerVector = 4.3F;
+    constexpr float kPerLane = 4.2F;
+    constexpr float kPerEdgeLane = 8;
+    constexpr float kPerNarrowedLane = 7.1F;
+    float per_lane = kPerLane + (to_.width < from_.width ? kPerNarrowedLane : 0);
+    if (shape_.halo == 0 && written_.start_bits % vector_bytes_ != 0) {
+      const float warps_at_edges =
+          static_cast<float>(kWarp * vector_bytes_) / static_cast<float>(written_.run_bytes);
+      per_lane += kPerEdgeLane * std::min(warps_at_edges, 1.0F);
+    }
+    return vectors() * (kPerVector + per_lane * lanes());
   }
 
  private:
-  static float fourth_power(float x) { return x * x * x * x; }
-
-  // Few large blocks keep DRAM a little less busy than many small ones.
-  static float shared_penalty(int64_t bytes) { return 0.02F * static_cast<float>(bytes) / 32768; }
-
   float count() const { return static_cast<float>(to_.plan.count); }
-  float threads() const { return static_cast<float>(shape_.threads); }
+  float lanes() const { return static_cast<float>(shape_.lanes); }
+
+  float vectors() const {
+    return elements_ / lanes() + static_cast<float>(written_.runs) *
+                                     overhang(written_, vector_bytes_) /
+                                     static_cast<float>(vector_bytes_);
+  }
 
   // How many pieces the tiles cut each of the tensor's runs into.
   float pieces(const Footprint& footprint) const {
@@ -110,46 +139,12 @@ class Estimate {
                                         kPageStart * std::min(run, kPageBytes));
   }
 
-  // Threads set up once for each pass over the slots. There are many slots where a run's odd axes
-  // leave no short period to repeat on.
-  float passes() const {
-    if (written_.run_axes.size() < 2) return 1;
-    const int64_t vector_bytes = int64_t{shape_.lanes} * to_.width;
-    const int64_t period = std::lcm(to_.stride(written_.run_axes.back()), vector_bytes);
-    const int64_t bytes = std::min(period * written_.runs, written_.run_bytes);
-    return static_cast<float>(ceil_div(bytes, vector_bytes * shape_.threads));
-  }
-
-  float instructions() const {
-    constexpr int kSetUp = 90;
-    constexpr int kPerAxis = 18;
-    constexpr int kHalo = 83;
-    constexpr float kPerPass = 100;
-    constexpr float kPerVector = 13.6F;
-    constexpr float kPerEdgeLane = 2.1F;
-    constexpr float kPerNarrowedLane = 5.6F;
-    const int axes = grid_rank_ + read_.outer_axes.size() + written_.outer_axes.size() +
-                     written_.run_axes.size();
-    const int vector_bytes = shape_.lanes * to_.width;
-    float per_lane = to_.width < from_.width ? kPerNarrowedLane : 0;
-    if (shape_.halo == 0 && written_.start_bits % vector_bytes != 0) {
-      const float warps_at_edges =
-          static_cast<float>(kWarp * vector_bytes) / static_cast<float>(written_.run_bytes);
-      per_lane += kPerEdgeLane * std::min(warps_at_edges, 1.0F);
-    }
-    const float vectors = elements_ / static_cast<float>(shape_.lanes) +
-                          static_cast<float>(written_.runs) * overhang(written_, vector_bytes) /
-                              static_cast<float>(vector_bytes);
-    return static_cast<float>(kSetUp + kPerAxis * axes + (shape_.halo > 0 ? kHalo : 0)) +
-           kPerPass * (passes() - 1) +
-           vectors / threads() * (kPerVector + per_lane * static_cast<float>(shape_.lanes));
-  }
-
   const Side& to_;
   const Side& from_;
   const TileShape& shape_;
   Footprint written_;
   Footprint read_;
+  int vector_bytes_;
   InlineVector<float, kMaxRank> tiles_;  // Along each axis.
   float blocks_ = 1;
   float elements_ = 1;
@@ -158,8 +153,41 @@ class Estimate {
 
 }  // namespace
 
-float tile_microseconds(const Side& to, const Side& from, const TileShape& shape) {
-  return Estimate(to, from, shape).microseconds();
+TileCost::TileCost(const Side& to, const Side& from, const TileShape& shape) {
+  const Demands demands(to, from, shape);
+  blocks_ = demands.blocks();
+  shared_bytes_ = demands.shared_bytes();
+  memory_ = demands.memory_bytes() / kBytesPerMicrosecond;
+  banks_ = blocks_ / kMultiprocessors * demands.bank_passes() / kCyclesPerMicrosecond;
+  set_up_ = demands.set_up_instructions();
+  work_ = demands.work_instructions();
+  slots_ = demands.least_slots();
+}
+
+float TileCost::microseconds(int threads) const {
+  constexpr float kPerPass = 36;  // Threads set up again for each pass over the slots.
+  constexpr float kCyclesPerInstruction = 10.8F;  // Of one warp, on a full multiprocessor.
+  constexpr float kLatency = 2.6F;
+  constexpr float kLastBlocks = 0.32F;   // The share of a block by which the end is uneven.
+  constexpr float kFirstBlocks = 0.42F;  // The share of their work that no loads go on beside.
+  if (shared_bytes_ > kMaxTileSharedBytes) return INFINITY;
+  const auto resident = static_cast<float>(std::min<int64_t>(
+      kResidentThreads / threads, kResidentSharedBytes / (shared_bytes_ + kReservedSharedBytes)));
+  const float waves = blocks_ / kMultiprocessors / resident;
+  const float per_thread = set_up_ + work_ / static_cast<float>(threads) +
+                           kPerPass * static_cast<float>(ceil_div<int64_t>(slots_, threads) - 1);
+  const float serial = per_thread * kCyclesPerInstruction / kCyclesPerMicrosecond;
+
+  const float issue = blocks_ * static_cast<float>(threads) / kWarp * per_thread / kSchedulers /
+                      kCyclesPerMicrosecond;
+  const float waiting = waves * (kLatency + serial);
+  // The three overlap, but not perfectly.
+  const float bound =
+      std::sqrt(std::sqrt(fourth_power(memory_) + fourth_power(issue) + fourth_power(waiting)));
+  // Few large blocks keep DRAM a little less busy than many small ones.
+  const float large_blocks = 0.02F * static_cast<float>(shared_bytes_) / 32768;
+  return serial + kFirstBlocks * (banks_ + issue) / std::max(waves, 1.0F) +
+         bound * (1 + kLastBlocks * kMultiprocessors / blocks_ + large_blocks);
 }
 
 }  // namespace blit::cuda

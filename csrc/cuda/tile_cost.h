@@ -7,7 +7,22 @@ namespace blit::cuda {
 
 constexpr int kMultiprocessors = 132;
 
-// For the move from one side to the other, on an H100. Infinite if shared memory cannot hold it.
-float tile_microseconds(const Side& to, const Side& from, const TileShape& shape);
+// For the move from one side to the other, on an H100.
+class TileCost {
+ public:
+  TileCost(const Side& to, const Side& from, const TileShape& shape);
+
+  // Infinite if shared memory cannot hold the tile.
+  float microseconds(int threads) const;
+
+ private:
+  float blocks_;
+  int64_t shared_bytes_;
+  float memory_;  // Microseconds, were DRAM the only bound,
+  float banks_;   // or shared memory.
+  float set_up_;  // Instructions of a thread,
+  float work_;    // and of a block.
+  int64_t slots_;
+};
 
 }  // namespace blit::cuda

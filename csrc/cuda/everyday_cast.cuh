@@ -1,5 +1,6 @@
-// The casts that models run, in small kernels of their own. Cast's switch jumps through 100 KB of
-// code, and each jump misses the instruction cache. That delays a short kernel's every store.
+// The casts that models run, in small kernels of their own. Cast converts one element at a time,
+// behind a switch that jumps about in 100 KB of code, which shows in a kernel of a few
+// microseconds.
 #pragma once
 
 #include "csrc/cuda/actions.cuh"

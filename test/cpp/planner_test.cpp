@@ -57,6 +57,10 @@ TEST(Planner, TheWalkDependsOnTheLayoutAndTheSize) {
   };
   EXPECT_EQ(walk({64, 64}, {1, 64}), Walk::Strided);
   EXPECT_EQ(walk({640, 640}, {1, 640}), Walk::Tile);
+  EXPECT_EQ(walk({255, 256}, {1, 255}), Walk::Strided);
+  EXPECT_EQ(walk({256, 256}, {1, 256}), Walk::Tile);
+  EXPECT_EQ(walk({6000, 77}, {616, 1}), Walk::Rows);
+  EXPECT_EQ(walk({7000, 77}, {616, 1}), Walk::Tile);
   EXPECT_EQ(walk({64, 64}, {128, 1}), Walk::Rows);
   EXPECT_EQ(walk({64, 63}, {128, 1}), Walk::Strided);
   EXPECT_EQ(walk({4000, 4001}, {5000, 1}), Walk::Rows);

@@ -115,9 +115,10 @@ void check_tiles(const Plan& plan) {
   cuda::TileGrid grid = tiles->grid;
   grid.origin = {0, 0};
   const cuda::Tile last = grid.locate(static_cast<uint32_t>(tiles->blocks - 1));
-  REQUIRE(last.is_last && last.origin.src < tiles->moves[0].readable_bytes);
+  REQUIRE(last.is_last && last.origin.src < tiles->moves[0].end);
   REQUIRE(last.missing[0] == grid.missing[0] && last.missing[1] == grid.missing[1]);
-  REQUIRE(tiles->moves[0].store.run_bytes_in(last) > 0);
+  REQUIRE(last.has_of(tiles->moves[0].store.run_bytes) > 0);
+  REQUIRE(tiles->threads % cuda::kWarp == 0 && tiles->threads <= cuda::kMaxTileThreads);
 }
 
 void check_plans(Input& input) {

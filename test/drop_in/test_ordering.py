@@ -113,7 +113,9 @@ def test_a_models_moves_are_served_as_they_come(set_threads):
 
 
 @pytest.mark.parametrize(("openmp", "rings"), [(1, 4), (2, 1)])
-def test_the_flat_copy_of_a_cast_or_a_gather_stays_with_pytorchs_threads(openmp, rings, set_threads):
+def test_the_flat_copy_of_a_cast_or_a_gather_stays_with_pytorchs_threads(
+    openmp, rings, set_threads
+):
     set_threads(4)
     src = torch.randn(1024, 1024)
     torch.set_num_threads(openmp)

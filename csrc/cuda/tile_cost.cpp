@@ -68,9 +68,11 @@ class Demands {
     constexpr int kLeast = 40;
     constexpr int kPerAxis = 9;
     constexpr int kHalo = 81;
+    constexpr int kLong = 160;
     const int axes = grid_rank_ + read_.outer_axes.size() + written_.outer_axes.size() +
                      written_.run_axes.size();
-    return static_cast<float>(kLeast + kPerAxis * axes + (shape_.halo > 0 ? kHalo : 0));
+    return static_cast<float>(kLeast + kPerAxis * axes + (shape_.halo > 0 ? kHalo : 0) +
+                              (has_long_set_up(to_.plan) ? kLong : 0));
   }
 
   float work_instructions() const {

@@ -7,6 +7,10 @@ namespace blit::cuda {
 
 constexpr int kMultiprocessors = 132;
 
+inline bool has_long_set_up(const Plan& plan) {
+  return plan.action == Action::Swap || plan.action == Action::Convert;
+}
+
 // For the move from one side to the other, on an H100.
 class TileCost {
  public:

@@ -40,7 +40,12 @@ def sanitized(tool: str) -> Check:
     ours = [] if tool == "initcheck" else ["--kernel-name", "kns=blit"]
     # The driver's refusals are answers to questions, here and in PyTorch.
     options = ["--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no", *ours]
-    kernels = ["every_walk_at_every_pair_of_widths", "large_matrices_of_bytes_at_any_alignment"]
+    kernels = [
+        "every_walk_at_every_pair_of_widths",
+        "every_walk_of_the_everyday_casts",
+        "a_tile_loads_a_last_vector_of_any_length",
+        "large_matrices_of_bytes_at_any_alignment",
+    ]
     tests = [f"test/operators/test_layouts.py::test_{name}" for name in kernels]
     tests += ["test/operators/test_quantize.py::test_everyday_blocks_with_a_twin"]
     tests += ["test/operators/test_convert.py::test_factors_along_every_axis_of_every_order"]

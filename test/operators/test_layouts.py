@@ -55,9 +55,7 @@ WALKS = [
 ]
 
 
-@pytest.mark.parametrize("source", [*ONE_OF_EACH_WIDTH, torch.float8_e5m2], ids=name)
-@pytest.mark.parametrize("target", ONE_OF_EACH_WIDTH, ids=name)
-def test_every_walk_at_every_pair_of_widths(device, source, target):
+def check_every_walk(device, source, target):
     for kernel, shape, dst_strides, src_strides in WALKS:
         for dst_skew, src_skew in [(0, 0), (1, 3)]:
             dst = Geometry(target, shape, dst_strides, 64 + dst_skew * target.itemsize)
@@ -66,6 +64,35 @@ def test_every_walk_at_every_pair_of_widths(device, source, target):
                 assert check_copy(device, dst, src) == kernel
                 if source == target and 0 not in src_strides:
                     check_swap(device, dst, src)
+
+
+@pytest.mark.parametrize("source", [*ONE_OF_EACH_WIDTH, torch.float8_e5m2], ids=name)
+@pytest.mark.parametrize("target", ONE_OF_EACH_WIDTH, ids=name)
+def test_every_walk_at_every_pair_of_widths(device, source, target):
+    check_every_walk(device, source, target)
+
+
+EVERYDAY_FLOATS = [torch.float, torch.bfloat16, torch.half, torch.float8_e4m3fn]
+EVERYDAY_CASTS = [
+    (source, target)
+    for source in [*EVERYDAY_FLOATS, torch.uint8]
+    for target in EVERYDAY_FLOATS
+    if source.itemsize != target.itemsize
+]
+
+
+@pytest.mark.parametrize(("source", "target"), EVERYDAY_CASTS, ids=name)
+def test_every_walk_of_the_everyday_casts(device, source, target):
+    """These have GPU kernels of their own."""
+    check_every_walk(device, source, target)
+
+
+@pytest.mark.parametrize("rows", range(33, 49))
+def test_a_tile_loads_a_last_vector_of_any_length(device, rows):
+    dst = Geometry(torch.uint8, (rows, 65), (65, 1), 64)
+    src = Geometry(torch.uint8, (rows, 65), (1, rows), 64)
+    with tuned(min_tile_count=1):
+        assert check_copy(device, dst, src) == "tile"
 
 
 @pytest.mark.parametrize("shape", [(512, 513), (720, 560), (511, 700)])

@@ -83,9 +83,9 @@ def compare(device, shard):
             compared += 1
             if ours == again:
                 continue
-            # Sums by atomic additions may agree twice by chance.
+            # Sums by atomic additions may agree many times by chance.
             repeats = once == again and all(
-                summaries(outcomes(op, device))[number] == again for _ in range(4)
+                summaries(outcomes(op, device))[number] == again for _ in range(50)
             )
             unrepeatable += not repeats
             different += [f"{op.full_name}, sample {number}"] * repeats

@@ -10,9 +10,9 @@ import os
 
 import torch
 import torch.distributed as dist
-from torch import Tensor, nn
+from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.fsdp import FSDPModule, fully_shard
+from torch.distributed.fsdp import fully_shard
 
 import torch_blit as blit
 
@@ -21,16 +21,6 @@ def make_model() -> nn.Sequential:
     torch.manual_seed(0)
     # The last layer has one row, so every rank but the first has an empty shard of it.
     return nn.Sequential(nn.Linear(16, 65), nn.GELU(), nn.Linear(65, 1))
-
-
-@torch.no_grad()
-def evaluate(model: nn.Module, inputs: Tensor) -> Tensor:
-    outputs: Tensor = model(inputs)
-    # FSDP2 may keep the gathered weights after a forward pass. Those would hide a swap.
-    for module in model.modules():
-        if isinstance(module, FSDPModule):
-            module.reshard()
-    return outputs
 
 
 def train(device: str) -> None:
@@ -55,14 +45,15 @@ def train(device: str) -> None:
                 average[name].lerp_(weight, 0.2)
 
     inputs = torch.randn(256, 16, device=device)
-    trained = evaluate(model, inputs)
+    torch.set_grad_enabled(False)
+    trained = model(inputs)
     with blit.swapped(model, average):
-        averaged = evaluate(model, inputs)
+        averaged = model(inputs)
 
     unsharded = make_model().to(device)
     unsharded.load_state_dict({name: w.full_tensor() for name, w in average.items()})  # type: ignore[attr-defined]
-    torch.testing.assert_close(averaged, evaluate(unsharded, inputs))
-    torch.testing.assert_close(evaluate(model, inputs), trained, rtol=0, atol=0)
+    torch.testing.assert_close(averaged, unsharded(inputs))
+    torch.testing.assert_close(model(inputs), trained, rtol=0, atol=0)
     if dist.get_rank() == 0:
         for name, outputs in (("trained", trained), ("averaged", averaged)):
             loss = nn.functional.mse_loss(outputs, inputs.sum(1, keepdim=True))

@@ -1,3 +1,5 @@
+from contextlib import ExitStack
+
 import pytest
 import torch
 from torch import nn
@@ -39,7 +41,7 @@ def test_a_tied_tensor_takes_its_first_counterpart(device):
     assert values(a) == {1}
 
 
-def test_a_shadow_of_another_dtype_is_never_written(device):
+def test_a_shadow_of_another_dtype_that_the_body_leaves_alone_is_not_written(device):
     a, b = model_of(1, device, torch.bfloat16), model_of(2.001)
     versions = [p._version for p in b.parameters()]
     with blit.swapped(a, b):
@@ -99,6 +101,99 @@ def test_what_the_body_writes_goes_to_b(device):
         a[2].running_mean += 1
         a[2].running_var = a[2].running_var + 2
     assert (values(a), b[2].running_mean[0], b[2].running_var[0]) == ({1}, 3, 4)
+
+
+@pytest.mark.parametrize("place", ["cpu", "beside"])
+def test_what_the_body_writes_reaches_another_dtype(device, place):
+    a = nn.BatchNorm1d(3).to(device, torch.bfloat16)
+    b = nn.BatchNorm1d(3).to("cpu" if place == "cpu" else device)
+    blit.foreach_fill_([b.weight.detach(), b.bias.detach(), b.running_mean], 1.001)
+    precise = b.bias[0].item()
+    with blit.swapped(a, b):
+        a(torch.full((4, 3), 11.0, device=device, dtype=torch.bfloat16))
+        a.bias.data[1] = 5
+    assert (b.running_mean.tolist(), b.num_batches_tracked) == ([2] * 3, 1)
+    assert (b.weight.tolist(), b.bias.tolist()) == ([precise] * 3, [precise, 5, precise])
+    assert (a.running_mean.tolist(), a.bias.tolist()) == ([0] * 3, [0] * 3)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "of_b"), [(torch.half, torch.double), (torch.cfloat, torch.cdouble)], ids=str
+)
+def test_only_the_elements_that_changed_go_back(device, dtype, of_b, monkeypatch):
+    monkeypatch.setattr("torch_blit._nests.pairs.COMPARED_ELEMENTS", 7)
+    a = torch.zeros(5, 9, device=device, dtype=dtype)
+    b = torch.randn(9, 10, dtype=of_b)[:, ::2].t()
+    b[0, 0] = torch.nan
+    expected = b.clone()
+    with blit.swapped([a], [b]):
+        a[1::2, 3] = expected[1::2, 3] = 3
+    torch.testing.assert_close(b, expected, rtol=0, atol=0, equal_nan=True)
+
+
+def test_a_shadow_that_the_body_updates_itself_keeps_that():
+    a, b = torch.zeros(2, dtype=torch.half), torch.ones(2)
+    with blit.swapped([a], [b]):
+        b += 1
+    assert (a.tolist(), b.tolist()) == ([0, 0], [2, 2])
+
+
+def by_data(model, third):
+    for name, tensor in model.state_dict(keep_vars=True).items():
+        tensor.data = third[name]
+
+
+@pytest.mark.parametrize(
+    "rebind", [lambda m, third: m.load_state_dict(third, assign=True), by_data]
+)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("side", ["a", "b"])
+def test_memory_that_the_body_binds_is_not_written(device, rebind, dtype, side):
+    a, b = model_of(1, device), model_of(2)
+    rebound, third = {"a": a, "b": b}[side], model_of(3, device, dtype).state_dict()
+    weight, earlier = a[0].weight, a.state_dict()
+    with blit.swapped(a, b):
+        rebind(rebound, third)
+    assert (values(a), values(earlier), values(third)) == ({1}, {1}, {3})
+    assert values(b) == {3 if side == "a" else 2}
+    assert (rebound[0].weight.dtype, rebound[0].weight.device.type) == (dtype, device)
+    assert rebound[0].weight is rebound[1].weight
+    assert a[0].weight is weight or dtype != torch.float32, "an optimizer would lose it"
+
+
+def test_a_cast_in_the_body_loses_no_digits(device):
+    a, b = model_of(1.001, device), model_of(2.001)
+    before = values(b)
+    with blit.swapped(a, b):
+        a.half()
+    assert (values(b), values(a)) == (before, values(model_of(1.001, dtype=torch.half)))
+
+
+@pytest.mark.parametrize("wreck", ["meta", "shape"])
+def test_an_entry_that_can_no_longer_hold_its_values_is_put_back(wreck):
+    a, b = model_of(1), model_of(2)
+    with blit.swapped(a, b):
+        a.to("meta") if wreck == "meta" else setattr(a[0], "bias", nn.Parameter(torch.zeros(7)))
+    assert (values(a), values(b), a[0].bias.shape) == ({1}, {2}, (3,))
+
+
+def test_entries_of_a_dict_or_list_that_change_places():
+    a, b = [torch.tensor(1.0), torch.tensor(2.0)], {0: torch.tensor(3.0), 1: torch.tensor(4.0)}
+    with blit.swapped(a, b):
+        a.reverse()
+        b[0] = b[0].double()
+    assert (a, b, b[0].dtype) == ([1, 2], {0: 4, 1: 3}, torch.double)
+
+
+def test_it_works_in_an_exit_stack_and_as_a_decorator_but_is_entered_once():
+    a, b = model_of(1), model_of(2)
+    with ExitStack() as stack:
+        stack.enter_context(block := blit.swapped(a, b))
+        assert values(a) == {2}
+    evaluate = blit.swapped(a, b)(lambda: values(a))
+    assert (evaluate(), evaluate(), values(a)) == ({2}, {2}, {1})
+    with pytest.raises(RuntimeError, match="entered before"), block:
+        pass
 
 
 @pytest.mark.filterwarnings("ignore:.*deprecated")

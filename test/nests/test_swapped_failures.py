@@ -1,8 +1,11 @@
 """However `swapped` ends, both sides have their own values."""
 
 import itertools
+import os
+import signal
 import sys
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -80,6 +83,68 @@ def test_a_failure_at_every_line(places, error, starved, monkeypatch):
         if not failures:
             break
     assert number > 200
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, MemoryError])
+def test_a_failure_at_every_line_after_a_body_that_wrote_and_rebound(error):
+    for number in itertools.count():
+        a, b, third = normalisation(1, "cpu"), normalisation(2, "cpu"), torch.full((2,), 3.0).half()
+        b[1].double()
+        failures = []
+        with suppress(error), ExitStack() as tracing, blit.swapped(a, b):
+            a[0].running_mean, a[1].bias.data[0] = third, 4
+            tracing.enter_context(failing_at_line(number, error, failures))
+        assert {v for t in a.state_dict().values() for v in t.view(-1).tolist()} == {1}, failures
+        assert values([third, b[0].running_mean, b[1].bias]) == [[[3, 3], [3, 3], [4, 2]]], failures
+        if not failures:
+            break
+    assert number > 200
+
+
+@contextmanager
+def alarms_that_raise(error):
+    def handle(*_):
+        raise error
+
+    was = signal.signal(signal.SIGALRM, handle)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, was)
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, TimeoutError])
+def test_a_signal_in_the_last_statement(device, error):
+    """An operator does not look for signals, so Python finds this one on its way out."""
+
+    class Last:
+        __neg__ = staticmethod(partial(os.system, f"kill -ALRM {os.getpid()}"))
+
+    a, b, last, seen = [torch.zeros(3, device=device)], [torch.ones(3)], Last(), None
+    with alarms_that_raise(error):
+        try:
+            with blit.swapped(a, b):
+                _ = -last
+        except error:
+            seen = values(a, b)
+    assert seen == [[[0] * 3], [[1] * 3]]
+
+
+def test_a_signal_at_any_time(device, rng):
+    a, b = sides((device, "cpu"))
+    before, x, interrupted = values(a, b), torch.ones(200, 200), 0
+    with alarms_that_raise(KeyboardInterrupt):
+        for _ in range(300):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, rng.uniform(1e-6, 2e-3))
+                with blit.swapped(a, b):
+                    _ = x @ x
+                signal.setitimer(signal.ITIMER_REAL, 0)
+            except KeyboardInterrupt:
+                interrupted += 1
+                assert (values(a, b), torch.is_grad_enabled()) == (before, True)
+    assert interrupted > 0
 
 
 def test_interrupts_that_keep_coming_are_held_back(monkeypatch):

@@ -12,13 +12,13 @@ PIECE_ELEMENTS = 1 << 21
 Pair = tuple[Tensor, Tensor]
 
 
-def in_pieces(a: Tensor, b: Tensor) -> Iterator[Pair]:
-    if a.numel() <= PIECE_ELEMENTS:
+def in_pieces(a: Tensor, b: Tensor, most: int | None = None) -> Iterator[Pair]:
+    if a.numel() <= (most or PIECE_ELEMENTS):
         yield a, b
         return
     outermost = max((axis for axis in range(a.dim()) if a.size(axis) > 1), key=a.stride)
     for halves in zip(a.chunk(2, outermost), b.chunk(2, outermost), strict=True):
-        yield from in_pieces(*halves)
+        yield from in_pieces(*halves, most)
 
 
 def _dense_parts(gpu: Tensor, host: Tensor) -> Iterator[Pair]:

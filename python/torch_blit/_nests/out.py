@@ -1,4 +1,4 @@
-"""`to(obj, out=...)`: writes a nest into an earlier result."""
+"""`to(obj, out=...)`: writes a nest into the tensors of another."""
 
 from collections.abc import MutableMapping
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import Module
+from torch.optim import Optimizer
 
 from torch_blit._nests.containers import Attribute, Node, flatten, open_node
 from torch_blit._nests.request import Request
@@ -53,6 +54,8 @@ class _Match:
             self.tensors.append((path, out, obj))
         elif isinstance(obj, Module) or isinstance(out, Module):
             raise RuntimeError("blit.to: a Module moves in place, so it takes no out")
+        elif isinstance(obj, Optimizer) or isinstance(out, Optimizer):
+            raise RuntimeError("blit.to: an optimizer moves in place, so it takes no out")
         elif id(obj) in self._open:
             pass
         elif nodes := _opened_alike(out, obj):

@@ -1,11 +1,13 @@
-"""`.to()` for tensors, nests and Modules, as one batched move."""
+"""`.to()` for tensors, nests, Modules and optimizers, as one batched move."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
 from torch.nn import Module
+from torch.optim import Optimizer
 
 from torch_blit._nests.containers import flatten
 from torch_blit._nests.modules import ModuleMover
@@ -52,6 +54,22 @@ def _move_tensors(
     return results
 
 
+def _move_state(optimizer: Optimizer, request: Request) -> None:
+    """As in `load_state_dict`, `step` is left alone unless the optimizer's kernels read it."""
+    states = {key: state for key, state in optimizer.state.items() if isinstance(state, dict)}
+    steps: dict[Tensor, dict[Any, Any]] = {}
+    rest = {parameter: dict(state) for parameter, state in states.items()}
+    for group in optimizer.param_groups:
+        for parameter in group["params"]:
+            if "step" in rest.get(parameter, ()):
+                step = rest[parameter].pop("step")
+                if group.get("capturable") or group.get("fused"):
+                    steps[parameter] = {"step": step}
+    moved = _move_nest(rest, request), _move_nest(steps, replace(request, dtype=torch.float32))
+    for parameter, state in (item for part in moved for item in part.items()):
+        states[parameter].update(state)
+
+
 def _move_nest(obj: Any, request: Request) -> Any:
     leaves: list[Any] = []
     rebuild = flatten(obj, leaves)
@@ -62,6 +80,8 @@ def _move_nest(obj: Any, request: Request) -> Any:
         mover = ModuleMover(modules, request, moved_views)
         for module in dict.fromkeys(modules):
             mover.move(module)
+    for optimizer in dict.fromkeys(leaf for leaf in leaves if isinstance(leaf, Optimizer)):
+        _move_state(optimizer, request)
     return rebuild([results.get(id(leaf), leaf) for leaf in leaves])
 
 
@@ -85,10 +105,10 @@ def to(
     pin_memory: bool = False,
     out: T | None = None,
 ) -> T:
-    """`.to()` for a tensor, a nest or a Module, as one batched move.
+    """`.to()` for a tensor, a nest, a Module or an optimizer, as one batched move.
 
-    A Module moves in place. In a nest or Module, `dtype` touches only floats of 16 bits or more,
-    and tied tensors stay tied. `out` is an earlier result to write into again.
+    A Module, or an optimizer's state, moves in place. In those and in a nest, `dtype` touches only
+    floats of 16 bits or more, and tied tensors stay tied. `out` is a nest of tensors to write into.
     """
     dtype = as_dtype("to", dtype)
     if isinstance(device, torch.dtype):

@@ -1,13 +1,14 @@
-"""Matches the two sides of `swapped` by name, and finds their tensors again when it ends."""
+"""The two sides of `swapped`, and which of their entries match."""
 
 from collections.abc import Hashable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import Module
 
-from torch_blit._nests.views import view_key
+from torch_blit._nests.views import has_address, has_tangent, view_key
 from torch_blit._ops.wrappers import is_foreign_wrapper
 
 Weights = Module | Mapping[Any, Tensor] | Iterable[Tensor]
@@ -27,10 +28,18 @@ def _is_extra_state(key: Any) -> bool:
     return isinstance(key, str) and key.rpartition(".")[2] == "_extra_state"
 
 
+def _memory_of(tensor: Tensor) -> Tensor:
+    """A DTensor stands for its own, since FSDP2 may move its shard."""
+    alias = tensor.detach()
+    return alias if has_address(alias) and not has_tangent(tensor) else tensor
+
+
 class Side:
     def __init__(self, name: str, weights: Weights) -> None:
         self.name = name
         self.module = weights if isinstance(weights, Module) else None
+        self._container: Any = weights if isinstance(weights, (dict, list)) else None
+        self.reshard()
         if isinstance(weights, Tensor):
             raise RuntimeError(
                 f"blit.swapped: {name} must be a Module, dict or list, but is a tensor"
@@ -49,6 +58,13 @@ class Side:
                 raise RuntimeError(f"blit.swapped: {name}[{key!r}] is {tensor!r}, not a tensor")
             self.ties[key] = self._keys_by_view.setdefault(view_key(tensor), [])
             self.ties[key].append(key)
+        self.memory = {key: _memory_of(tensor) for key, tensor in self.tensors.items()}
+        """Each entry as it is now. The body may point the tensor itself elsewhere, by `.data`."""
+
+    def own(self, key: Any) -> Tensor:
+        """The entry's own memory, to be written with no record for autograd."""
+        memory = self.memory[key]
+        return memory.detach() if memory.requires_grad else memory
 
     def refuse_packed_weights(self) -> None:
         for prefix, part in () if self.module is None else self.module.named_modules():
@@ -65,21 +81,32 @@ class Side:
                 keys.setdefault(name, tied[0])
         return keys
 
-    def holders(self, keys: list[Any]) -> list[list[Tensor]]:
-        """For each key, the tensors that stand for it now. There are more if a tie has broken."""
-        if self.module is None:
-            return [[self.tensors[key]] for key in keys]
-        now, claimed, holders = _tensors_of(self.module), set(), []
-        for key in keys:
-            first, found = self.tensors[key], []
-            for tied in self.ties[key]:
-                tensor = now.get(tied, first)
-                fits = tensor.shape == first.shape and tensor.is_meta == first.is_meta
-                if fits and (view := view_key(tensor)) not in claimed:
-                    claimed.add(view)
-                    found.append(tensor)
-            holders.append(found or [first])
-        return holders
+    def reshard(self) -> None:
+        """FSDP2 may have left gathered weights in its shards' place, which would hide a swap."""
+        for part in () if self.module is None else self.module.modules():
+            # By name, because importing it takes half a second.
+            if any(kind.__name__ == "FSDPModule" for kind in type(part).__mro__):
+                part.reshard()  # type: ignore[operator]
+
+    def entries(self) -> dict[Any, Tensor]:
+        """What it holds now, as far as that can be asked again."""
+        if self.module is not None:
+            return _tensors_of(self.module)
+        given = self._container
+        items = given.items() if isinstance(given, dict) else enumerate(given or ())
+        return {key: item for key, item in items if isinstance(item, Tensor)}
+
+    def bind(self, key: Any, tensor: Tensor) -> None:
+        if self.module is not None:
+            prefix, _, name = key.rpartition(".")
+            with suppress(AttributeError):  # The body has taken it out.
+                part = self.module.get_submodule(prefix)
+                if name in part._parameters or name in part._buffers:
+                    setattr(part, name, tensor)
+        elif self._container is not None:
+            with suppress(LookupError):
+                if self._container[key] is not tensor:
+                    self._container[key] = tensor
 
 
 def _counterparts(a: Side, b: Side) -> dict[Any, Any]:

@@ -6,6 +6,10 @@ from torch import Tensor
 _UNDERSTOOD = ("DTensor", "FakeTensor", "FunctionalTensor")
 
 
+def is_dtensor(tensor: Tensor) -> bool:
+    return type(tensor).__name__ == "DTensor"
+
+
 def is_foreign_wrapper(tensor: object) -> bool:
     """Whether `tensor` runs operators in its own way, as torchao's quantized tensors do."""
     kind = type(tensor)

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "csrc/core/layout.h"
+#include "csrc/core/rounding.h"
 
 namespace blit {
 
@@ -31,6 +32,7 @@ struct Terms {
   Factor scale{1.0F};
   Factor shift{-0.0F};
   bool divide = false;
+  CodeCeiling ceiling;  // Of the quotients of quantize_.
   Draws draws;
 
   bool has_shift() const {

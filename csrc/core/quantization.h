@@ -28,6 +28,7 @@ struct BlockQuantization {
   DType from;    // A float of 16 or 32 bits.
   DType to;
   ScaleRule rule;
+  CodeCeiling ceiling;
   bool in_pairs;  // Whether rows are whole pairs of vectors, whose codes are aligned too.
   // Two or more. The first is contiguous in src and dst, and only the first two have extents
   // above 1.

@@ -108,11 +108,32 @@ struct ScaleRule {
   bool power_of_two;
 
   BLIT_INLINE uint32_t operator()(uint32_t largest) const {
-    const uint32_t least = bits_of(1e-12F);
-    const uint32_t scale =
-        bits_of(scaled(reinterpret<float>(largest > least ? largest : least), top, true));
+    constexpr uint32_t kLeastNormal = 1U << Rounding::kFloatMantissa;
+    const uint32_t quotient = bits_of(scaled(reinterpret<float>(largest), top, true));
+    const uint32_t scale = quotient > kLeastNormal ? quotient : kLeastNormal;
     if (largest >= kInfinityBits) return kNanBits;
     return power_of_two ? (scale + (kMagnitudeBits - kInfinityBits)) & kInfinityBits : scale;
+  }
+};
+
+// Keeps a finite value from a code that would come back infinite. Of all the scales that a dtype's
+// values can get, only the largest has such codes.
+struct CodeCeiling {
+  float scale = std::numeric_limits<float>::quiet_NaN();  // Which no scale equals.
+  float code = 0;
+
+  BLIT_INLINE bool exists() const { return code != 0; }
+
+  BLIT_INLINE float limited(float quotient) const {
+    quotient = quotient < -code ? -code : quotient;
+    return quotient > code ? code : quotient;
+  }
+
+  template <int Lanes>
+  BLIT_INLINE void limit(float (&quotients)[Lanes], float divisor) const {
+    if (divisor != scale) return;
+    BLIT_UNROLL
+    for (float& quotient : quotients) quotient = limited(quotient);
   }
 };
 

@@ -6,6 +6,17 @@
 #include "csrc/cpu/buffer.h"
 
 namespace blit::cpu {
+namespace {
+
+void limit(float* quotients, const float* scales, int64_t count, CodeCeiling ceiling) {
+  int found = 0;  // Hardly ever, so the search is a loop of its own, which vectorises.
+  for (int64_t i = 0; i < count; ++i) found |= scales[i] == ceiling.scale ? 1 : 0;
+  for (int64_t i = 0; found != 0 && i < count; ++i) {
+    if (scales[i] == ceiling.scale) quotients[i] = ceiling.limited(quotients[i]);
+  }
+}
+
+}  // namespace
 
 Evaluator::Factors::Factors(const Formula& formula, const Factor& factor, Indexer::Step step,
                             const Loops& loops)
@@ -133,8 +144,10 @@ void Evaluator::operator()(Address dst, Address src, const JointAxis& line,
       loops_.copy_cells(packed.address(), src, {now, src_width, src_width, line.src_stride});
       decode_(address_of(values), packed.address(), now);
     }
-    loops_.scale_and_shift(values, from, scales_.at(offsets, scales), shifts_.at(offsets, shifts),
-                           now, formula_.terms.divide);
+    const float* own_scales = scales_.at(offsets, scales);
+    loops_.scale_and_shift(values, from, own_scales, shifts_.at(offsets, shifts), now,
+                           formula_.terms.divide);
+    if (formula_.terms.ceiling.exists()) limit(values, own_scales, now, formula_.terms.ceiling);
     loops_.round_values(values, draw(offsets, draws), now, rounding_);
     if (scatters) {
       encode_(packed.address(), address_of(values), now);

@@ -176,14 +176,22 @@ struct Convert {
         float own[Lanes];
         kEven ? load_line(terms.scale, lookup.scales.bits[k], own)
               : where.scales.load_each(terms.scale, lookup.offsets[k], own);
-        if (terms.divide)
-          return apply_each(values, own, [](float a, float b) { return scaled(a, b, true); });
+        if (terms.divide) {
+          apply_each(values, own, [](float a, float b) { return scaled(a, b, true); });
+          if (kDst > 1 || !terms.ceiling.exists()) return;
+          return apply_each(values, own, [ceiling = terms.ceiling](float a, float b) {
+            return b == ceiling.scale ? ceiling.limited(a) : a;
+          });
+        }
         return apply_each(values, own, [](float a, float b) { return scaled(a, b, false); });
       }
     }
     const auto shared = reinterpret<float>(lookup.scales.bits[k]);
-    if (kLocated && terms.divide)
-      return divide(values, shared, kDst == 1 && Lanes > 1 && !has_shift && are_moderate(values));
+    if (kLocated && terms.divide) {
+      divide(values, shared, kDst == 1 && Lanes > 1 && !has_shift && are_moderate(values));
+      if constexpr (kDst == 1) terms.ceiling.limit(values, shared);
+      return;
+    }
     BLIT_UNROLL
     for (float& value : values) value = scaled(value, shared, false);
   }

@@ -185,7 +185,7 @@ BLIT_DEVICE void store_twin(const QuantizeGeometry& geometry) {
 template <int Width, int SlotVectors>
 __global__ void __launch_bounds__(kMaxQuantizeThreads)
     quantize_kernel(const __grid_constant__ QuantizeGeometry geometry, DType from, DType to,
-                    Rounding rounding, ScaleRule rule) {
+                    Rounding rounding, ScaleRule rule, CodeCeiling ceiling) {
   constexpr int kLanes = SlotVectors * kVectorBytes / Width;
   constexpr int kSlots = kVectorsPerThread / SlotVectors;
   Vector<Width, kLanes> in[kSlots];
@@ -228,7 +228,9 @@ __global__ void __launch_bounds__(kMaxQuantizeThreads)
     }
     float values[kLanes];
     decode(from, in[k], values);
-    divide(values, reinterpret<float>(scale), true);
+    // Zeros stay so, and their own scale is too small for the quick division.
+    divide(values, largest[k] == 0 ? 1.0F : reinterpret<float>(scale), true);
+    ceiling.limit(values, reinterpret<float>(scale));
     const Vector<1, kLanes> codes = encode<1>(to, rounding, values);
     codes.store(dsts[k]);
     if (geometry.origin.twin == 0) continue;
@@ -248,7 +250,8 @@ inline void launch_quantization(const BlockQuantization& work, const Launcher& l
   launch<Start::Early>(work.from == DType::Float ? of_floats : of_halves,
                        ceil_div(geometry.blocks, geometry.blocks_at_once), geometry.threads,
                        geometry.code_offset(work.twin != 0 ? geometry.extents[1] : 0, 0), launcher,
-                       geometry, work.from, work.to, Rounding::of(work.to), work.rule);
+                       geometry, work.from, work.to, Rounding::of(work.to), work.rule,
+                       work.ceiling);
 }
 
 }  // namespace blit::cuda

@@ -79,6 +79,7 @@ std::optional<BlockQuantization> try_one_pass(const Quantizing& work, bool with_
                          work.src.element.dtype,
                          work.dst.element.dtype,
                          work.rule(),
+                         work.ceiling(),
                          dst_bits / lanes % 2 == 0,
                          {}};
   int64_t blocks = 1;

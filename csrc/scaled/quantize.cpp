@@ -62,10 +62,24 @@ void in_two_passes(Executor& executor, const Quantizing& work) {
   codes.operands.scale = scales;
   Terms terms;
   terms.divide = true;
+  terms.ceiling = work.ceiling();
   convert(executor, codes, terms);
 }
 
 }  // namespace
+
+CodeCeiling Quantizing::ceiling() const {
+  const Rounding values = Rounding::of(src.element.dtype);
+  const Rounding codes = Rounding::of(dst.element.dtype);
+  if (values.saturates) return {};
+  const double overflow = values.top + std::ldexp(0.5, std::ilogb(values.top) - values.mantissa);
+  const auto largest_scale = reinterpret<float>(rule()(bits_of(values.top)));
+  const uint32_t last_place = 1U << (Rounding::kFloatMantissa - codes.mantissa);
+  float code = codes.top;
+  while (scaled(code, largest_scale, false) >= overflow)
+    code = codes.is_whole() ? code - 1 : reinterpret<float>(bits_of(code) - last_place);
+  return code == codes.top ? CodeCeiling{} : CodeCeiling{largest_scale, code};
+}
 
 void quantize(Executor& executor, Quantizing work) {
   const int device = work.dst.site.device;

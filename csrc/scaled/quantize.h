@@ -19,6 +19,7 @@ struct Quantizing {
   ScaleRule rule() const {
     return {Rounding::of(dst.element.dtype).top, scale.element.dtype == DType::Float8_e8m0fnu};
   }
+  CodeCeiling ceiling() const;
 };
 
 void quantize(Executor& executor, Quantizing work);

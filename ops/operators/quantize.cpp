@@ -31,6 +31,18 @@ Side written_side(const Argument& argument, at::IntArrayRef shape) {
   return to_side(argument.tensor, layout, Site::plain(device_number(argument.tensor)), shape);
 }
 
+// A block along the whole of an empty axis has a scale, which is that of zeros.
+void scale_empty_blocks(const Argument& dst, const Argument& scale) {
+  const Side scales = written_side(scale, scale->sizes());
+  const uint32_t bits = ScaleRule{Rounding::of(element_of(dst.tensor).dtype).top, false}(0);
+  const uint32_t value = scales.element.width() == 1 ? bits >> Rounding::kFloatMantissa : bits;
+  Call::run(kQuantize, [&](Call& call) {
+    call.executor().update(
+        {scales.site.device},
+        {Action::Fill, scales.layout(), {{value, 0}, 0, {scales.element.dtype}}});
+  });
+}
+
 void quantize_(const Tensor& dst_tensor, const Tensor& scale_tensor, const Tensor& src_tensor,
                const OptionalTensor& twin_tensor, at::IntArrayRef block) {
   const Argument dst{"dst", dst_tensor};
@@ -52,7 +64,10 @@ void quantize_(const Tensor& dst_tensor, const Tensor& scale_tensor, const Tenso
   check_dtype(kQuantize, twin, {dst->scalar_type()});
   check_has_shape(twin, src->sym_sizes(), "src is ");
   check_beside(twin, src);
-  if (!has_work(dst)) return;
+  if (!has_work(dst)) {
+    if (has_work(scale)) scale_empty_blocks(dst, scale);
+    return;
+  }
 
   const at::IntArrayRef shape = src->sizes();
   Quantizing work{written_side(dst, shape), written_side(scale, shape), {}, {}, {}};

@@ -179,6 +179,25 @@ def check_autograd(mesh):
     assert grad.full_tensor().eq(1).all()
 
 
+def check_replicas_round_alike(mesh):
+    """OneTrainer#804"""
+    halves = distribute_tensor(torch.full((20, 20), 0.5), mesh, [Replicate()])
+    shard = distribute_tensor(torch.full((20, 20), 0.5), mesh, [Shard(0)])
+
+    def call(codes, listed):
+        blit.convert_(codes, halves, stochastic=True)
+        blit.foreach_convert_([coarse(shard), listed], [shard, halves], stochastic=True)
+
+    torch.manual_seed(dist.get_rank())
+    for function in (call, torch.compile(call, fullgraph=True, backend="aot_eager")):
+        function(*(results := [coarse(halves), coarse(halves)]))
+        for codes in results:
+            own = codes.to_local()
+            every = DTensor.from_local(own[None], mesh, [Shard(0)]).full_tensor()
+            assert every.eq(own).all()
+            assert 150 < own.sum() < 250
+
+
 def check_compiled(mesh):
     def call(x, y):
         blit.add_(blit.copy_(x, y), 1)

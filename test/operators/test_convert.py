@@ -286,6 +286,22 @@ def test_scratch_stays_bounded():
 
 
 @needs_gpu
+@pytest.mark.parametrize("as_list", [False, True])
+def test_each_replay_of_a_download_draws_anew(as_list):
+    halves, graph = torch.full([500], 0.5, device="cuda"), torch.cuda.CUDAGraph()
+    dst = torch.empty(500, dtype=torch.uint8, pin_memory=True)
+    convert = blit.foreach_convert_ if as_list else blit.convert_
+    with torch.cuda.graph(graph):
+        convert(*([t] if as_list else t for t in (dst, halves)), stochastic=True, non_blocking=True)
+    results = set()
+    for _ in range(3):
+        graph.replay()
+        torch.cuda.synchronize()
+        results.add(tuple(dst.tolist()))
+    assert len(results) == 3
+
+
+@needs_gpu
 def test_each_replay_of_a_graph_draws_anew():
     halves, graph = torch.full([500], 0.5, device="cuda"), torch.cuda.CUDAGraph()
     dst = torch.empty(500, dtype=torch.uint8, device="cuda")

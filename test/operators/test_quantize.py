@@ -20,7 +20,7 @@ def quantized(src, block, dtype=E4M3, scale_dtype=torch.float, **options):
 def test_the_manuals_example(device):
     codes, scale = quantized(torch.tensor([[0.0, 0], [224, -896]], device=device), (1, -1))
     assert codes.tolist() == [[0, 0], [112, -448]]
-    assert_same(scale, torch.tensor([1e-12, 896]) / 448)
+    assert_same(scale, torch.tensor([2.0**-126, 2]))
 
 
 @pytest.mark.parametrize("scale_dtype", [torch.float, E8M0], ids=str)
@@ -55,6 +55,77 @@ def test_a_power_of_two_is_the_smallest_that_is_no_less(device):
     largest = torch.tensor([448, 448.0001, 447.9999, 896], device=device)
     _, scale = quantized(largest[:, None].repeat(1, 8), (1, -1), scale_dtype=E8M0)
     assert scale.float().flatten().tolist() == [1, 2, 1, 2]
+
+
+def every_magnitude(dtype):
+    """All the finite ones of 16 bits. Of float32, those and the very last."""
+    narrow = torch.from_numpy(scaled.magnitudes(torch.bfloat16 if dtype == torch.float else dtype))
+    if dtype != torch.float:
+        return narrow.to(dtype)
+    ends = torch.cat([torch.arange(64), 0x7F7FFFFF - torch.arange(64)]).int().view(torch.float)
+    return torch.cat([narrow.float() * 1.001, ends])
+
+
+@pytest.mark.parametrize("layout", ["rows", "columns", "odd rows"])
+@pytest.mark.parametrize("scale_dtype", [torch.float, E8M0], ids=str)
+@pytest.mark.parametrize("source", [torch.half, torch.bfloat16, torch.float], ids=str)
+def test_any_finite_value_comes_back_finite_and_near(device, source, scale_dtype, layout):
+    largest = every_magnitude(source)[:, None].double()
+    shares = torch.rand(len(largest), 7 if layout == "odd rows" else 16).mul(2).sub(1).double()
+    shares[:, :4] = torch.tensor([1, -1, 0.995, -0.97])
+    src, block = (largest * shares).to(source), (1, -1)
+    if layout == "columns":
+        src, largest, block = src.t().contiguous(), largest.t(), (-1, 1)
+    for dtype in scaled.CODE_DTYPES:
+        codes, scale = quantized(src.to(device), block, dtype, scale_dtype)
+        back = blit.convert_(torch.empty_like(src), codes, scale=scale, block=block).double()
+        last_place = torch.finfo(dtype).eps if dtype.is_floating_point else 1 / 63
+        floor = torch.finfo(source).tiny * torch.finfo(source).eps + 2.0**-126
+        assert ((back - src).abs() <= last_place * largest + floor).all(), dtype
+        expected_codes, expected_scale = scaled.quantize(dtype, scale_dtype, src, block)
+        assert_same(scale, expected_scale)
+        assert_same(codes, expected_codes)
+
+
+def test_squared_gradients_are_not_lost(device):
+    """FBGEMM#1628"""
+    src = torch.full((2, 16), 1e-19, device=device)
+    codes, scale = quantized(src, (1, -1))
+    torch.testing.assert_close(codes.float() * scale, src, rtol=1e-6, atol=0)
+
+
+def test_the_largest_float16_takes_the_next_code_toward_zero(device):
+    """triton#8356. convert_ knows nothing of the way back, and takes the nearest."""
+    src = torch.tensor([[65504, -65504] * 8], dtype=torch.half, device=device)
+    codes, scale = quantized(src, (1, -1), scale_dtype=E8M0)
+    assert (codes.tolist(), scale.item()) == ([[240, -240] * 8], 256)
+    assert blit.convert_(codes, src, scale=scale, divide=True).tolist() == [[256, -256] * 8]
+
+
+@pytest.mark.parametrize("scale_dtype", [torch.float, E8M0], ids=str)
+@pytest.mark.parametrize(("block", "shape"), [((-1, -1), (1, 1)), ((-1, 16), (1, 4))], ids=str)
+def test_an_empty_block_has_the_scale_of_zeros(device, scale_dtype, block, shape):
+    """vllm#39645"""
+    src = torch.empty(0, 64, device=device)
+    scale = torch.ones(shape, device=device).to(scale_dtype)
+    blit.quantize_(torch.empty_like(src, dtype=E4M3), scale, src, block=block)
+    assert_same(scale, quantized(src.new_zeros(3, 64), block, E4M3, scale_dtype)[1])
+
+
+def test_the_manuals_recipe_for_swizzled_scales(device):
+    """The layout is that of cuBLAS's manual, "1D Block Scaling Factors Layout"."""
+    src = (torch.randn(256, 384) * torch.randn(256, 1).mul(9).exp()).to(device, torch.bfloat16)
+    codes, swizzled = torch.empty_like(src, dtype=E4M3), src.new_empty(2, 3, 32, 4, 4, dtype=E8M0)
+    shape = (2, 4, 32, 3, 4, 32)
+    scale = swizzled.permute(0, 3, 2, 1, 4)[..., None]
+    blit.quantize_(codes.view(shape), scale, src.view(shape), block=[32])
+    expected_codes, plain = scaled.quantize(E4M3, E8M0, src, (1, 32))
+    row, column = torch.arange(256)[:, None], torch.arange(12)
+    offsets = (
+        (row // 128 * 3 + column // 4) * 512 + row % 32 * 16 + row % 128 // 32 * 4 + column % 4
+    )
+    assert_same(codes, expected_codes)
+    assert torch.equal(swizzled.view(torch.uint8).cpu().flatten()[offsets], plain.view(torch.uint8))
 
 
 BAD_CALLS = {

@@ -92,8 +92,15 @@ def quantize(dtype, scale_dtype, src, block):
     for dim, extent in enumerate(extents(src.shape, block)):
         largest = np.maximum.reduceat(largest, range(0, src.size(dim), extent), dim)
     with np.errstate(invalid="ignore"):
-        scale = np.maximum(largest, np.float32(1e-12)) / np.float32(limits(dtype)[1])
+        scale = np.maximum(largest / np.float32(limits(dtype)[1]), np.float32(2.0**-126))
         if scale_dtype == torch.float8_e8m0fnu:
             scale = np.exp2(np.ceil(np.log2(scale.astype(np.float64)))).astype(np.float32)
     scale = torch.from_numpy(np.where(np.isfinite(largest), scale, np.float32("nan")))
-    return convert(dtype, src, scale, block=block, divide=True), scale.to(scale_dtype)
+    codes = convert(dtype, src, scale, block=block, divide=True)
+    overflows = convert(src.dtype, codes, scale, block=block).float().isinf()
+    if overflows.any():
+        grid, values = torch.from_numpy(magnitudes(dtype)).float(), codes.float()
+        inner = grid[torch.searchsorted(grid, values[overflows].abs()) - 1]
+        values[overflows] = inner.copysign(values[overflows])
+        codes = values.to(dtype)
+    return codes, scale.to(scale_dtype)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._ops import OpOverload
-from torch.distributed.tensor import DTensor, Shard
+from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 
 from torch_blit._dtensor import shards
 from torch_blit._dtensor.checks import check_dst, check_pair
@@ -14,6 +14,22 @@ from torch_blit._dtensor.shards import local_of, shard_for, whole, write_box
 from torch_blit._ops.overloads import map_tensors
 
 _ops = torch.ops.blit
+
+
+def agreed_by_replicas(seed: Tensor, dsts: list[Tensor]) -> Tensor:
+    """One seed for the ranks that hold the same elements, whose generators may differ."""
+    seed = seed.to_local() if isinstance(seed, DTensor) else seed
+    agreed = []
+    for dst in dsts:
+        if not isinstance(dst, DTensor):
+            continue
+        mesh = dst.device_mesh
+        axes = [p.is_replicate() and mesh.size(i) > 1 for i, p in enumerate(dst.placements)]
+        if any(axes) and (mesh, axes) not in agreed:
+            agreed.append((mesh, axes))
+            placements = [Partial("max") if has_replicas else Replicate() for has_replicas in axes]
+            seed = DTensor.from_local(seed, mesh, placements).full_tensor()
+    return seed
 
 
 def _convert_entry(dst: Tensor, src: Tensor, entry: int, **options: Any) -> None:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from torch_blit._ops.lists import check_entries, listed
 from torch_blit._ops.tensors import as_number
+from torch_blit._ops.wrappers import is_dtensor
 
 _ops = torch.ops.blit
 
@@ -20,12 +21,25 @@ def _as_factor(op: str, name: str, factor: Tensor | float | None) -> Tensor | No
     return torch.tensor(as_number(factor), dtype=torch.float32, device="cpu")
 
 
-def _as_seed(op: str, seed: Tensor | int | None, stochastic: bool, dst: Tensor) -> Tensor | None:
+def _drawn_seed(dsts: list[Tensor], srcs: list[Tensor]) -> Tensor:
+    # A CUDA graph draws anew only from a GPU's generator.
+    tensors = [*dsts, *srcs] or [torch.empty(0, device="meta")]
+    like = next((tensor for tensor in tensors if tensor.is_cuda), tensors[0])
+    seed = torch.randint_like(like.new_empty((), dtype=torch.int64), 2**62)
+    if not any(is_dtensor(tensor) for tensor in tensors):
+        return seed
+    from torch_blit._dtensor.scaled import agreed_by_replicas
+
+    return agreed_by_replicas(seed, dsts)
+
+
+def _as_seed(
+    op: str, seed: Tensor | int | None, stochastic: bool, dsts: list[Tensor], srcs: list[Tensor]
+) -> Tensor | None:
     if stochastic:
         if seed is not None:
             raise RuntimeError(f"blit.{op}: stochastic=True draws a seed, so none may be given")
-        # By way of dst, so that the ranks of a DTensor agree.
-        return torch.randint_like(dst.new_empty((), dtype=torch.int64), 2**62)
+        return _drawn_seed(dsts, srcs)
     if seed is None or isinstance(seed, Tensor):
         return seed
     if not isinstance(seed, numbers.Integral) or not -(2**63) <= int(seed) < 2**64:
@@ -62,7 +76,7 @@ def convert_(
         src,
         _as_factor("convert_", "scale", scale),
         _as_factor("convert_", "shift", shift),
-        _as_seed("convert_", seed, stochastic, dst),
+        _as_seed("convert_", seed, stochastic, [dst], [src]),
         block=_as_block("convert_", block),
         divide=divide,
         non_blocking=non_blocking,
@@ -87,7 +101,7 @@ def foreach_convert_(
         to,
         of,
         _as_factor(op, "scale", scale),
-        _as_seed(op, seed, stochastic, to[0] if to else torch.empty(0, device="meta")),
+        _as_seed(op, seed, stochastic, to, of),
         non_blocking=non_blocking,
     )
 

@@ -134,7 +134,7 @@ def quantize(block: Block, scale_dtype: torch.dtype, device: str) -> Job:
 
     def eager() -> None:
         values = in_blocks(src, block).float()
-        factors = values.abs().amax((1, 3), keepdim=True).clamp(min=1e-12) / top
+        factors = values.abs().amax((1, 3), keepdim=True).div(top).clamp(min=2.0**-126)
         if scale_dtype == E8M0:
             factors = (factors.view(torch.int32) + (2**23 - 1) & -(2**23)).view(torch.float)
         scale.copy_(factors[:, 0, :, 0])

@@ -5,12 +5,36 @@ import functools
 import os
 import sys
 import warnings
+from collections.abc import Callable
 
 
 def _warn(message: str) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("always")  # Under -W error, it would fail the import of PyTorch.
         warnings.warn(message, RuntimeWarning, stacklevel=1)
+
+
+def _print_at_exit(report: Callable[[], object]) -> None:
+    from multiprocessing import util
+
+    rank = f"[rank {os.environ['RANK']}] " if "RANK" in os.environ else ""
+    importer = os.getpid()
+
+    @functools.cache
+    def print_once(_process: int) -> None:
+        sys.stderr.write(f"{rank}{report()}\n")  # One write, so that processes do not mix theirs.
+
+    def at_exit() -> None:
+        print_once(os.getpid())
+
+    def at_exit_of_worker(_: object) -> None:
+        if os.getpid() == importer:  # Those that it forks are in its report.
+            util.Finalize(None, at_exit, exitpriority=-1)  # After its own workers have ended.
+
+    atexit.register(at_exit)
+    # A worker of multiprocessing skips atexit, and forgets the finalizers from before its start.
+    at_exit_of_worker(None)
+    util.register_after_fork(start, at_exit_of_worker)
 
 
 @functools.cache  # A checkout and an installation of it both name this entry point.
@@ -28,6 +52,4 @@ def start() -> None:
     except Exception as error:
         return _warn(f"torch-blit stays off, because it could not be loaded: {error}")
     if setting == "report":
-        rank = f"[rank {os.environ['RANK']}] " if "RANK" in os.environ else ""
-        # One write, so that the reports of several processes do not mix.
-        atexit.register(lambda: sys.stderr.write(f"{rank}{report()}\n"))
+        _print_at_exit(report)

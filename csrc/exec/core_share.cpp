@@ -1,11 +1,18 @@
 #include "csrc/exec/core_share.h"
 
-#include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <charconv>
 #include <fstream>
-#include <thread>
+#include <vector>
+
+// Those of whichever OpenMP runtime PyTorch has loaded, if any.
+extern "C" {
+[[gnu::weak, gnu::visibility("default")]] int omp_get_num_places();
+[[gnu::weak, gnu::visibility("default")]] int omp_get_place_num_procs(int place);
+[[gnu::weak, gnu::visibility("default")]] void omp_get_place_proc_ids(int place, int* ids);
+}
 
 namespace blit {
 namespace {
@@ -37,10 +44,20 @@ std::optional<int> as_count(std::string_view text) {
   return count;
 }
 
-int allowed_cores() {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) return CPU_COUNT(&allowed);
-  return static_cast<int>(std::thread::hardware_concurrency());
+cpu_set_t cores_of(pid_t process) {
+  cpu_set_t cores{};
+  sched_getaffinity(process, sizeof(cores), &cores);
+  return cores;
+}
+
+std::vector<cpu_set_t> openmp_places() {
+  std::vector<cpu_set_t> places(omp_get_num_places == nullptr ? 0 : omp_get_num_places());
+  for (int place = 0; place < std::ssize(places); ++place) {
+    std::vector<int> cores(omp_get_place_num_procs(place));
+    omp_get_place_proc_ids(place, cores.data());
+    for (const int core : cores) CPU_SET(core, &places[place]);
+  }
+  return places;
 }
 
 }  // namespace
@@ -64,14 +81,33 @@ std::optional<int> cgroup_cores(const fs::path& root) {
   return least;
 }
 
+cpu_set_t process_cores() {
+  const cpu_set_t of_main_thread = cores_of(getpid());
+  cpu_set_t of_openmp{};
+  bool is_bound = false;
+  for (const cpu_set_t& place : openmp_places()) {
+    CPU_OR(&of_openmp, &of_openmp, &place);
+    is_bound |= CPU_EQUAL(&place, &of_main_thread);
+  }
+  return is_bound ? of_openmp : of_main_thread;
+}
+
+int share_of_cores(int own, int of_launcher, std::optional<int> quota, int processes) {
+  const int of_all = std::min(of_launcher, quota.value_or(kMaxTransferThreads));
+  return std::max(std::min(own, of_all / processes), 1);
+}
+
 int default_transfer_threads() {
   if (const std::string_view text = variable("TORCH_BLIT_THREADS"); !text.empty()) {
     if (const std::optional<int> count = as_count(text)) return *count;
     throw std::runtime_error("blit: TORCH_BLIT_THREADS is '" + std::string(text) +
                              "', but must be from 1 to " + std::to_string(kMaxTransferThreads));
   }
-  const int cores = std::min(allowed_cores(), cgroup_cores().value_or(kMaxTransferThreads));
-  return std::max(cores / as_count(variable("LOCAL_WORLD_SIZE")).value_or(1), 1);
+  const cpu_set_t own = process_cores();
+  cpu_set_t of_launcher = cores_of(getppid());
+  CPU_OR(&of_launcher, &of_launcher, &own);
+  return share_of_cores(CPU_COUNT(&own), CPU_COUNT(&of_launcher), cgroup_cores(),
+                        as_count(variable("LOCAL_WORLD_SIZE")).value_or(1));
 }
 
 }  // namespace blit

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "csrc/exec/huge_pages.h"
 #include "csrc/exec/transfer_threads.h"
 
 namespace blit {
@@ -38,13 +39,8 @@ bool looks_untouched(Span span, Use use) {
   return faults_so_far() > before;
 }
 
-void prefer_huge_pages(Span span) {
-  const Span whole{round_up(span.begin, kHugePageBytes), span.end & -kHugePageBytes};
-  if (whole.bytes() > 0) madvise(pointer_at(whole.begin), whole.bytes(), MADV_HUGEPAGE);
-}
-
 bool prepare_new_memory(Span span, int64_t written_bytes) {
-  if (written_bytes < kMinNewMemoryBytes || !is_new_memory(span)) return false;
+  if (written_bytes < kHugePageBytes || !is_new_memory(span)) return false;
   if (written_bytes == span.bytes()) prefer_huge_pages(span);
   return true;
 }

@@ -12,13 +12,9 @@ enum class Use : uint8_t { Read, Write };
 // Judged by one page in the middle.
 bool looks_untouched(Span span, Use use);
 
-// For a span that is about to be written whole.
-void prefer_huge_pages(Span span);
-
-// Whether a destination of the CPU's is untouched, and large enough for huge pages. Those outlast a
-// tensor in the heap, so smaller ones are left alone, as NumPy leaves them.
-constexpr int64_t kMinNewMemoryBytes = 4 << 20;
+// Whether a destination of the CPU's is untouched, and large enough for that to be worth asking.
 inline bool is_new_memory(Span span) {
+  constexpr int64_t kMinNewMemoryBytes = 4 << 20;
   return span.bytes() >= kMinNewMemoryBytes && looks_untouched(span, Use::Write);
 }
 

@@ -5,6 +5,7 @@
 #include "csrc/cuda/thin_rows.h"
 #include "csrc/exec/dma.h"
 #include "csrc/exec/first_touch.h"
+#include "csrc/exec/huge_pages.h"
 #include "csrc/exec/transfer_threads.h"
 
 namespace blit {
@@ -46,11 +47,14 @@ void Pipeline::choose_slots(int64_t most) {
   slots_ = static_cast<int>(std::min(most, chunks_.count()));
 }
 
-Endpoint Pipeline::pinned_ring(int64_t slots) {
+Endpoint Pipeline::host_ring(int64_t slots) {
   choose_slots(slots);
   if (staging_) return {staging_->site, {}, staging_->span.begin};
-  const Address ring = executor_.runtime().allocate_ring(ring_bytes());
-  return scratch_.emplace_back(Endpoint{{kHost, Memory::Pinned}, {}, ring});
+  Runtime& runtime = executor_.runtime();
+  if (const std::optional<Staging> pinned = runtime.allocate_ring(ring_bytes()))
+    return scratch_.emplace_back(Endpoint{pinned->site, {}, pinned->span.begin});
+  choose_slots(std::min<int64_t>(slots, 2));  // The driver stages these, one at a time.
+  return scratch_.emplace_back(Endpoint{{}, {}, runtime.allocate({}, ring_bytes())});
 }
 
 // A chunk holds its slot for the whole way, so its trips out and back can share one ring.
@@ -74,7 +78,8 @@ void Pipeline::add_link(MoveKind kind, const Endpoint& dst, const Endpoint& src,
     if (!swapping && chunks_.dma_suffices(gpu.end.value())) {
       return hops_.push_back({MoveKind::Dma, {device}, dst, src});
     }
-    if (bytes() <= executor_.limits().mapped_kernel_bytes && chunks_.reads_once()) {
+    if (pinned.site.memory == Memory::Pinned && bytes() <= executor_.limits().mapped_kernel_bytes &&
+        chunks_.reads_once()) {
       return hops_.push_back({kind, {device}, dst, src});
     }
   }
@@ -95,8 +100,8 @@ void Pipeline::add_ring(MoveKind kind, Site dst, Site src) {
   const Endpoint from{src, End::Src};
   const Endpoint& host = upload ? from : to;
   const Limits& limits = executor_.limits();
-  const Endpoint ring = pinned_ring(upload || kind == MoveKind::Swap ? limits.ring_slots
-                                                                     : limits.download_ring_slots);
+  const Endpoint ring =
+      host_ring(upload || kind == MoveKind::Swap ? limits.ring_slots : limits.download_ring_slots);
   if (upload || kind == MoveKind::Swap)
     hops_.push_back({MoveKind::Copy, {kHost, StreamRole::In}, ring, host});
   add_link(kind, upload ? to : ring, upload ? ring : from);
@@ -106,7 +111,7 @@ void Pipeline::add_ring(MoveKind kind, Site dst, Site src) {
 
 void Pipeline::add_relay(MoveKind kind, Site dst, Site src) {
   const Endpoint from{src, End::Src};
-  const Endpoint ring = pinned_ring(executor_.limits().ring_slots);
+  const Endpoint ring = host_ring(executor_.limits().ring_slots);
   add_link(MoveKind::Copy, ring, from);
   add_link(kind, {dst, End::Dst}, ring);
   if (kind == MoveKind::Swap) add_link(MoveKind::Copy, from, ring);
@@ -118,6 +123,9 @@ void Pipeline::run() {
   for (const Hop& hop : hops_) {
     stages.push_back({hop.queue, [this, &hop](Queue queue, int64_t chunk, int slot) {
                         issue(hop, queue, chunk, slot);
+                        // The driver does not use pageable memory in stream order.
+                        if (!queue.on_host() && (hop.dst.is_pageable() || hop.src.is_pageable()))
+                          executor_.runtime().synchronize(queue);
                       }});
   }
   // Of a swap's two stages on the host, the first meets the pages.
@@ -143,7 +151,7 @@ std::function<void(int64_t)> Pipeline::first_touch(const Hop& hop) const {
   if (sample.empty() || !looks_untouched(std::ranges::max(sample, {}, &Span::bytes), use))
     return {};
 
-  Span joined;  // A huge page may lie across two chunks.
+  Span joined;  // The chunks of one tensor.
   for (int64_t chunk = 0; use == Use::Write && chunk < chunks_.count(); ++chunk) {
     for (const Span span : spans(chunk)) {
       if (span.begin != joined.end) prefer_huge_pages(std::exchange(joined, span));

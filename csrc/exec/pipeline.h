@@ -9,7 +9,8 @@
 //   current stream           | 0 | 1 | 2 | 3 | 4 |
 //
 // A download runs the other way, and a swap out and back. A hop that would only move bits again is
-// left out. A Schedule knows which step must wait for which.
+// left out. If no pinned ring is free, a pageable one takes its place. A Schedule knows which step
+// must wait for which.
 #pragma once
 
 #include <vector>
@@ -73,6 +74,8 @@ struct Endpoint {
   Site site;
   std::optional<End> end;  // A ring is none.
   Address ring = 0;
+
+  bool is_pageable() const { return site.memory == Memory::Pageable; }
 };
 
 // Chunks of this size keep a ring's stages overlapped. `staging` may force smaller ones.
@@ -105,7 +108,7 @@ class Pipeline {
   };
 
   void choose_slots(int64_t most);
-  Endpoint pinned_ring(int64_t slots);
+  Endpoint host_ring(int64_t slots);
   Endpoint scratch_on(int device);
   int64_t bytes() const { return chunks_.count() * chunks_.slot_bytes(); }
   int64_t ring_bytes() const { return slots_ * chunks_.slot_bytes(); }

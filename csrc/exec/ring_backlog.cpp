@@ -6,7 +6,7 @@ namespace blit {
 
 void RingBacklog::keep(PinnedRing ring, StreamId stream, SharedFence fence) {
   const std::lock_guard lock(mutex_);
-  bytes_ += ring.bytes;
+  bytes_ += ring.place.span.bytes();
   rings_[stream].push_back({std::move(ring), std::move(fence)});
 }
 
@@ -27,7 +27,7 @@ void RingBacklog::make_room(int64_t bytes, const std::function<bool(StreamId)>& 
 void RingBacklog::free_finished() {
   for (auto& [stream, queue] : rings_) {
     for (; !queue.empty() && queue.front().fence->passed(); queue.pop_front())
-      bytes_ -= queue.front().ring.bytes;
+      bytes_ -= queue.front().ring.place.span.bytes();
   }
   std::erase_if(rings_, [](const auto& queue) { return queue.second.empty(); });
 }

@@ -7,16 +7,9 @@
 #include <map>
 #include <mutex>
 
-#include "csrc/core/portable.h"
-#include "csrc/exec/fence.h"
+#include "csrc/exec/ring_pool.h"
 
 namespace blit {
-
-struct PinnedRing {
-  Address address;
-  int64_t bytes;  // As its allocator has rounded them.
-  SharedMemory memory;
-};
 
 class RingBacklog {
  public:

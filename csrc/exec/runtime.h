@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "csrc/core/plan.h"
 #include "csrc/cpu/kernels.h"
@@ -16,7 +17,9 @@ enum class Memory : uint8_t {
   Device,
   Pinned,
   Pageable,
-  PartlyPinned,  // Its start is, so the driver can copy it neither as pinned nor as pageable.
+  // Queued work may use it, but the driver would not copy it as pinned or pageable memory: it is
+  // managed, or only its start is pinned. The host's threads copy it, once the stream has finished.
+  Irregular,
 };
 
 // Where a tensor lives.
@@ -35,7 +38,7 @@ inline bool are_two_gpus(Site a, Site b) {
   return !a.on_host() && !b.on_host() && a.device != b.device;
 }
 
-// The caller's own pinned buffer, to be used in place of a ring of ours.
+// The pinned memory of a ring: ours, or the caller's own buffer.
 struct Staging {
   Site site;
   Span span;
@@ -115,8 +118,13 @@ class Runtime {
 
   // Scratch that stays valid for all that the current streams have queued when the call ends.
   virtual Address allocate(Site site, int64_t bytes) = 0;
-  // Pinned scratch that is not to pile up, so this may wait for the rings of earlier calls.
-  virtual Address allocate_ring(int64_t bytes) { return allocate({kHost, Memory::Pinned}, bytes); }
+  // Pinned scratch that is not to pile up, so this may wait for the rings of the stream's earlier
+  // calls. None if other streams have all that there is.
+  virtual std::optional<Staging> allocate_ring(int64_t bytes) {
+    const Site site{kHost, Memory::Pinned};
+    const Address ring = allocate(site, bytes);
+    return Staging{site, {ring, ring + bytes}};
+  }
   // Gives a ring back, or other scratch early unless it is pinned. It stays valid for what the
   // current streams have queued by now.
   virtual void release(Address scratch) = 0;

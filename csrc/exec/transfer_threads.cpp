@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <cfenv>
 #include <chrono>
 #include <utility>
 
@@ -168,8 +169,10 @@ void TransferThreads::wake_two() noexcept {
     } else if (can_start_more_) {
       try {
         threads_.emplace_back([this] { serve(); });
-        pthread_setname_np(threads_.back().native_handle(), "blit-transfer");
         ++awake_;
+        pthread_setname_np(threads_.back().native_handle(), "blit-transfer");
+        const cpu_set_t cores = process_cores();  // The thread that starts it may be bound to one.
+        pthread_setaffinity_np(threads_.back().native_handle(), sizeof(cores), &cores);
       } catch (const std::exception&) {
         can_start_more_ = false;  // The process has as many as it may. Fewer are only slower.
       }
@@ -178,6 +181,7 @@ void TransferThreads::wake_two() noexcept {
 }
 
 void TransferThreads::serve() {
+  std::fesetenv(FE_DFL_ENV);  // The thread that started it may have been flushing subnormals.
   do {
     for (Clock::time_point idle_since = Clock::now();
          awake_ < count_ && Clock::now() - idle_since < kStayAwake; std::this_thread::yield()) {

@@ -19,7 +19,7 @@ bool host_packing_pays(const Transfer& transfer, const Limits& limits) {
 
 Route choose_host_route(const Transfer& transfer, const Limits& limits) {
   const Memory memory = transfer.host().memory;
-  if (transfer.kind == TransferKind::Raw && memory != Memory::PartlyPinned) return Route::Dma;
+  if (transfer.kind == TransferKind::Raw && memory != Memory::Irregular) return Route::Dma;
   const auto [pair, repeats] = in_memory_order(transfer.pair, transfer.host_end());
   const Layout& on_host = layout_of(pair, transfer.host_end());
   const int64_t bytes = pair.count * on_host.element.width();

@@ -11,10 +11,12 @@ void wait_for_gpu(Executor& executor, const Transfer& transfer) {
   executor.runtime().synchronize({transfer.gpu()});
 }
 
-// The stream may still have a transfer queued on pinned memory that the host is about to use.
+// The stream may still have work queued on memory that the host is about to use.
 void settle_host_memory(Executor& executor, const Transfer& transfer) {
-  if (transfer.host().memory != Memory::Pageable || transfer.staging)
+  if (transfer.host().memory != Memory::Pageable || transfer.staging ||
+      executor.runtime().reads_pageable_memory(transfer.gpu())) {
     wait_for_gpu(executor, transfer);
+  }
 }
 
 }  // namespace

@@ -52,10 +52,15 @@ bool orders_alike(Site dst, Site src, bool non_blocking, bool is_one_dma) {
   return memory == Memory::Pageable || (memory == Memory::Pinned && (!non_blocking || is_one_dma));
 }
 
+// PyTorch returns from an upload of pageable memory with nearly all of it done, even under
+// non_blocking, and programs come to rely on that too. So ours waits.
+bool uploads_pageable(Site dst, Site src) {
+  return !dst.on_host() && src.memory == Memory::Pageable;
+}
+
 // Runs `serve(call)`. Between host and GPU, graphs and the debugging of waits stay PyTorch's.
 template <class Serve>
-Outcome with_call([[maybe_unused]] const Tensor& dst, [[maybe_unused]] const Tensor& src,
-                  const Serve& serve) {
+Outcome with_call(const Tensor& dst, const Tensor& src, const Serve& serve) {
   Outcome outcome = Reason::Ordering;
 #ifdef BLIT_WITH_CUDA
   if (dst.is_cuda() != src.is_cuda()) {
@@ -65,13 +70,13 @@ Outcome with_call([[maybe_unused]] const Tensor& dst, [[maybe_unused]] const Ten
     const c10::cuda::CUDAGuard guard(gpu);
     // Our pinned scratch and events must not invalidate a capture on another stream.
     const c10::cuda::CUDAStreamCaptureModeGuard relaxed(cudaStreamCaptureModeRelaxed);
-    Call::run_even_if_explaining("copy_", [&](Call& call) {
+    Call::stand_in("copy_", {}, [&](Call& call) {
       if (!call.runtime().capturing(gpu)) outcome = serve(call);
     });
     return outcome;
   }
 #endif
-  Call::run_even_if_explaining("copy_", [&](Call& call) { outcome = serve(call); });
+  Call::stand_in("copy_", {copy_uses_openmp(dst, src)}, [&](Call& call) { outcome = serve(call); });
   return outcome;
 }
 
@@ -86,6 +91,7 @@ Outcome copy_list(Call& call, at::TensorList dsts, at::TensorList srcs, bool non
   Entries entries;
   entries.reserve(dsts.size());
   int64_t bytes = 0;
+  bool must_wait = false;
   for (const Tensor& dst : dsts) ops::prepare_to_write(dst);
   for (size_t i = 0; i < dsts.size(); ++i) {
     if (dsts[i].numel() == 0) continue;
@@ -102,12 +108,14 @@ Outcome copy_list(Call& call, at::TensorList dsts, at::TensorList srcs, bool non
     const bool is_one_dma = entry.strided == nullptr && entry.conversion.moves_bits();
     if (!orders_alike(entry.dst_site, entry.src_site, non_blocking, is_one_dma))
       return Reason::Ordering;
+    must_wait |= non_blocking && uploads_pageable(entry.dst_site, entry.src_site);
     bytes += static_cast<int64_t>(dsts[i].nbytes());
   }
   const std::vector<Entry>& all = entries.all();
   if (all.empty()) return Reason::Small;
   if (!are_independent(all)) return Reason::Overlap;
-  as_one_wave(call.executor(), all, non_blocking,
+  if (must_wait && wait_may_lose(dsts[0], bytes / std::ssize(all))) return Reason::NoGain;
+  as_one_wave(call.executor(), all, non_blocking && !must_wait,
               [&](Wave wave) { run_wave(call.executor(), {Action::Copy}, wave); });
   for (const Tensor& dst : dsts) dst.unsafeGetTensorImpl()->bump_version();
   return {kernel_route(all[0].dst_site, all[0].src_site, PeerAccess::None), bytes};
@@ -125,10 +133,14 @@ Outcome serve_copy(const Tensor& dst, const Tensor& src, bool non_blocking) {
   const Pair pair = pair_of(dst, src);
   if (may_overlap(pair)) return Reason::Overlap;
   return with_call(dst, src, [&](Call& call) -> Outcome {
-    const Transfer transfer = call.transfer(dst, src, pair, non_blocking);
+    Transfer transfer = call.transfer(dst, src, pair, non_blocking);
     if (!orders_alike(transfer.dst, transfer.src, non_blocking, is_flat(pair)))
       return Reason::Ordering;
     if (!copy_gains(transfer)) return Reason::NoGain;
+    if (non_blocking && uploads_pageable(transfer.dst, transfer.src)) {
+      if (wait_may_lose(dst, static_cast<int64_t>(dst.nbytes()))) return Reason::NoGain;
+      transfer.non_blocking = false;
+    }
     run_transfer(call.executor(), transfer);
     return {choose_route(transfer, PeerAccess::None, call.executor().limits()),
             static_cast<int64_t>(dst.nbytes())};

@@ -1,11 +1,13 @@
 #include "ops/drop_in/gain.h"
 
 #include <ATen/Parallel.h>
+#include <c10/core/impl/DeviceGuardImplInterface.h>
 
 #include "csrc/cpu/level.h"
 #include "csrc/cpu/tuning.h"
 #include "csrc/exec/dma.h"
 #include "csrc/exec/first_touch.h"
+#include "csrc/exec/huge_pages.h"
 #include "csrc/exec/transfer_threads.h"
 #include "ops/drop_in/likeness.h"
 #include "ops/runtime/settings.h"
@@ -54,7 +56,9 @@ bool cpu_copy_gains(const Pair& pair) {
   const int64_t dst_width = pair.dst.element.width();
   const int64_t src_width = pair.src.element.width();
   const Span written = pair.dst.span();
-  if (written.bytes() == pair.count * dst_width && is_new_memory(written)) return true;
+  if (written.bytes() == pair.count * dst_width && may_have_huge_pages(written) &&
+      is_new_memory(written))
+    return true;
 
   JointAxes axes = common_axes(pair).value();
   sort_and_merge(axes, &JointAxis::dst_stride);
@@ -132,7 +136,7 @@ bool is_short_list(int64_t entries) {
 bool is_a_memcpy(const at::Tensor& dst, const at::Tensor& src) {
   return dst.dtype() == src.dtype() && dst.device() == src.device() && dst.numel() == src.numel() &&
          dst.is_contiguous() && src.is_contiguous() && !serves_without_gain() &&
-         (dst.is_cuda() || static_cast<int64_t>(dst.nbytes()) < kMinNewMemoryBytes);
+         (dst.is_cuda() || static_cast<int64_t>(dst.nbytes()) < kMinHugePageSpanBytes);
 }
 
 DeclinedCopy::DeclinedCopy(const at::Tensor& dst, const at::Tensor& src, bool non_blocking)
@@ -163,6 +167,12 @@ bool list_gains(at::TensorList dsts, at::TensorList srcs) {
   for (const at::Tensor& dst : dsts) mean += dst.numel() / std::ssize(dsts);
   if (dsts[0].is_cpu() && srcs[0].is_cpu()) return mean <= kMaxCpuEntry;
   return mean <= kMaxLinkEntry && has_transfer_threads();
+}
+
+bool wait_may_lose(const at::Tensor& dst, int64_t bytes) {
+  constexpr int64_t kMostQueuedBytes = 8 << 20;
+  return bytes <= kMostQueuedBytes && !serves_without_gain() &&
+         !c10::impl::getDeviceGuardImpl(at::kCUDA)->getStream(dst.device()).query();
 }
 
 Gain cat_gain(const at::Tensor& first, int64_t longest_row) {

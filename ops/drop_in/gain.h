@@ -30,6 +30,8 @@ class DeclinedCopy {
 
 bool copy_gains(const Transfer& transfer);
 bool list_gains(at::TensorList dsts, at::TensorList srcs);
+// Whether PyTorch might queue a pageable upload of this size behind other work, and not wait.
+bool wait_may_lose(const at::Tensor& dst, int64_t bytes);
 
 // A CPU result that is large and untouched is several times as quick to write on huge pages.
 enum class Gain : uint8_t { Never, InNewMemory, Always };

@@ -4,6 +4,7 @@
 // the profiler have seen the call as before, nothing is overridden, and to decline is to dispatch
 // on.
 #include <ATen/core/Tensor.h>
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/_foreach_copy_ops.h>
 #include <ATen/ops/cat_ops.h>
 #include <ATen/ops/copy_ops.h>
@@ -13,7 +14,9 @@
 
 #include <atomic>
 
+#include "ops/drop_in/foreign_kernels.h"
 #include "ops/drop_in/gain.h"
+#include "ops/drop_in/new_result.h"
 #include "ops/drop_in/serve.h"
 #include "ops/drop_in/tally.h"
 #include "ops/include/torch_blit/ops.h"
@@ -28,13 +31,16 @@ constexpr DispatchKeySet kBackends(DispatchKeySet::FULL_AFTER, c10::DispatchKey:
 std::atomic<bool> switched_on;
 
 template <class Serve>
-bool is_served(Operator op, const Serve& serve) {
-  if (!switched_on.load(std::memory_order_relaxed)) return false;
+bool is_served(Operator op, DispatchKeySet keys, const Serve& serve) {
+  if (!switched_on.load(std::memory_order_acquire)) return false;
   Outcome outcome = Reason::Failure;
   try {
-    outcome = serve();
-  } catch (
-      const std::exception&) {  // NOLINT(bugprone-empty-catch): PyTorch raises its own, if any.
+    outcome = reaches_foreign_kernel(op, keys) ? Reason::ForeignKernel : serve();
+  } catch (const NoResult& failure) {
+    tally(op, outcome);
+    std::rethrow_exception(failure.error);
+  } catch (const std::exception&) {
+    outcome = Reason::Failure;  // PyTorch raises its own error, if any.
   }
   tally(op, outcome);
   return !outcome.declined;
@@ -42,21 +48,23 @@ bool is_served(Operator op, const Serve& serve) {
 
 at::Tensor& copy_kernel(DispatchKeySet keys, at::Tensor& dst, const at::Tensor& src,
                         bool non_blocking) {
-  if (is_served(Operator::Copy, [&] { return serve_copy(dst, src, non_blocking); })) return dst;
+  if (is_served(Operator::Copy, keys, [&] { return serve_copy(dst, src, non_blocking); }))
+    return dst;
   const DeclinedCopy declined(dst, src, non_blocking);
   return at::_ops::copy_::redispatch(keys & kBackends, dst, src, non_blocking);
 }
 
 void foreach_copy_kernel(DispatchKeySet keys, at::TensorList dsts, at::TensorList srcs,
                          bool non_blocking) {
-  if (!is_served(Operator::ForeachCopy,
+  if (!is_served(Operator::ForeachCopy, keys,
                  [&] { return serve_foreach_copy(dsts, srcs, non_blocking); })) {
     at::_ops::_foreach_copy_::redispatch(keys & kBackends, dsts, srcs, non_blocking);
   }
 }
 
 at::Tensor cat_kernel(DispatchKeySet keys, const at::ITensorListRef& tensors, int64_t dim) {
-  if (at::Tensor result; is_served(Operator::Cat, [&] { return serve_cat(result, tensors, dim); }))
+  if (at::Tensor result;
+      is_served(Operator::Cat, keys, [&] { return serve_cat(result, tensors, dim); }))
     return result;
   return at::_ops::cat::redispatch(keys & kBackends, tensors, dim);
 }
@@ -64,13 +72,14 @@ at::Tensor cat_kernel(DispatchKeySet keys, const at::ITensorListRef& tensors, in
 at::Tensor roll_kernel(DispatchKeySet keys, const at::Tensor& src, c10::SymIntArrayRef shifts,
                        at::IntArrayRef dims) {
   if (at::Tensor result;
-      is_served(Operator::Roll, [&] { return serve_roll(result, src, shifts, dims); }))
+      is_served(Operator::Roll, keys, [&] { return serve_roll(result, src, shifts, dims); }))
     return result;
   return at::_ops::roll::redispatch(keys & kBackends, src, shifts, dims);
 }
 
 at::Tensor flip_kernel(DispatchKeySet keys, const at::Tensor& src, at::IntArrayRef dims) {
-  if (at::Tensor result; is_served(Operator::Flip, [&] { return serve_flip(result, src, dims); }))
+  if (at::Tensor result;
+      is_served(Operator::Flip, keys, [&] { return serve_flip(result, src, dims); }))
     return result;
   return at::_ops::flip::redispatch(keys & kBackends, src, dims);
 }
@@ -80,11 +89,17 @@ at::Tensor flip_kernel(DispatchKeySet keys, const at::Tensor& src, at::IntArrayR
 const torch::Library* register_kernels() {
   auto* library = new torch::Library(torch::Library::IMPL, "aten", c10::DispatchKey::BackendSelect,
                                      __FILE__, __LINE__);
-  library->impl("copy_", TORCH_FN(copy_kernel));
-  library->impl("_foreach_copy_", TORCH_FN(foreach_copy_kernel));
-  library->impl("cat", TORCH_FN(cat_kernel));
-  library->impl("roll", TORCH_FN(roll_kernel));
-  library->impl("flip", TORCH_FN(flip_kernel));
+  const auto add = [&](Operator op, auto kernel) {
+    const std::string name = std::string("aten::") + name_of(op);
+    const auto handle = c10::Dispatcher::singleton().findSchemaOrThrow(name.c_str(), "");
+    if (!handle.hasKernelForDispatchKey(c10::DispatchKey::BackendSelect))  // Someone else's.
+      library->impl(name.c_str(), kernel);
+  };
+  add(Operator::Copy, TORCH_FN(copy_kernel));
+  add(Operator::ForeachCopy, TORCH_FN(foreach_copy_kernel));
+  add(Operator::Cat, TORCH_FN(cat_kernel));
+  add(Operator::Roll, TORCH_FN(roll_kernel));
+  add(Operator::Flip, TORCH_FN(flip_kernel));
   return library;
 }
 

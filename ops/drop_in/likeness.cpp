@@ -54,6 +54,13 @@ bool copies_alike(at::ScalarType to, at::ScalarType from) {
   return !c10::isFloatingType(from) || !c10::isIntegralType(to, /*includeBool=*/false);
 }
 
+// PyTorch has a loop of its own, on one thread, for the transpose of a matrix.
+bool copy_uses_openmp(const at::Tensor& dst, const at::Tensor& src) {
+  const bool is_transpose = src.dim() == 2 && src.stride(0) == 1 && src.stride(1) == src.size(0) &&
+                            dst.is_contiguous() && dst.dtype() == src.dtype();
+  return dst.is_cpu() && src.is_cpu() && loop_uses_openmp(dst.numel()) && !is_transpose;
+}
+
 bool keeps_subnormals() {
   const volatile float smallest_normal = std::numeric_limits<float>::min();
   return smallest_normal / 2 != 0;

@@ -2,6 +2,8 @@
 // whatever a later PyTorch adds is declined.
 #pragma once
 
+#include <ATen/TensorIterator.h>
+
 #include "ops/arguments/plain_tensor.h"
 
 namespace blit::drop_in {
@@ -27,6 +29,10 @@ bool copies_alike(at::ScalarType to, at::ScalarType from);
 
 // Whether this thread computes with subnormal numbers, unlike after set_flush_denormal(True).
 bool keeps_subnormals();
+
+// Whether PyTorch's CPU kernels are sure to enter OpenMP, for a loop over so many elements.
+inline bool loop_uses_openmp(int64_t count) { return count > at::internal::GRAIN_SIZE; }
+bool copy_uses_openmp(const at::Tensor& dst, const at::Tensor& src);
 
 // An axis that may count from the end, if it is in range.
 inline std::optional<int64_t> wrapped_axis(int64_t axis, int64_t rank) {

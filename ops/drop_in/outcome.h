@@ -15,6 +15,7 @@ enum class Reason : uint8_t {
   Arguments,
   Overlap,
   Ordering,
+  ForeignKernel,
   Failure,
 };
 

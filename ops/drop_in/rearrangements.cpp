@@ -1,13 +1,12 @@
 // cat, roll and flip: each makes a new tensor, with PyTorch's strides, out of parts.
-#include <ATen/ops/empty.h>
-#include <ATen/ops/empty_like.h>
-
 #include <bitset>
 
 #include "csrc/exec/first_touch.h"
+#include "csrc/exec/huge_pages.h"
 #include "csrc/lists/parts.h"
 #include "ops/drop_in/gain.h"
 #include "ops/drop_in/likeness.h"
+#include "ops/drop_in/new_result.h"
 #include "ops/drop_in/serve.h"
 #include "ops/runtime/call.h"
 
@@ -60,16 +59,16 @@ void add_part(Parts& parts, const View& dst, const View& src) {
 
 // Only the allocation shows whether its memory is new, so a result may be made and dropped.
 template <class Allocate, class AddParts>
-Outcome build(Tensor& result, Gain gain, int64_t bytes, const Allocate& allocate,
+Outcome build(Tensor& result, Gain gain, ops::StandIn how, int64_t bytes, const Allocate& allocate,
               const AddParts& add_parts) {
-  if (gain == Gain::Never || (gain == Gain::InNewMemory && bytes < kMinNewMemoryBytes))
+  if (gain == Gain::Never || (gain == Gain::InNewMemory && bytes < kMinHugePageSpanBytes))
     return Reason::NoGain;
   result = allocate();
   const View whole(result);
-  const bool is_new =
-      result.is_cpu() && prepare_new_memory({whole.data, whole.data + bytes}, bytes);
-  if (gain == Gain::InNewMemory && !is_new) return Reason::NoGain;
-  ops::Call::run_even_if_explaining("cat", [&](ops::Call& call) {
+  const Span span{whole.data, whole.data + bytes};
+  const bool has_huge_pages = result.is_cpu() && is_new_memory(span) && prefer_huge_pages(span);
+  if (gain == Gain::InNewMemory && !has_huge_pages) return Reason::NoGain;
+  ops::Call::stand_in("cat", how, [&](ops::Call& call) {
     Parts parts(call.executor(), {ops::device_number(result)});
     add_parts(parts, whole);
     parts.flush();
@@ -122,11 +121,14 @@ bool roll_is_contiguous(const Tensor& src) {
   return src.is_cuda() || (src.dim() != 4 && src.dim() != 5) || src.stride(1) > src.stride(-1);
 }
 
+// PyTorch's has a loop for each of two slices.
+ops::StandIn as_roll(const Tensor& src) { return {loop_uses_openmp(src.numel() / 2)}; }
+
 Outcome roll_flattened(Tensor& result, const Tensor& src, int64_t shift) {
   if (!src.is_contiguous()) return Reason::NoGain;
-  const auto allocate = [&] { return at::empty(src.sizes(), src.options()); };
+  const auto allocate = [&] { return new_result(src, src.sizes()); };
   const Gain gain = roll_gain(src, 1, src.numel());
-  return build(result, gain, bytes_of(src), allocate, [&](Parts& parts, View to) {
+  return build(result, gain, as_roll(src), bytes_of(src), allocate, [&](Parts& parts, View to) {
     View from(src);
     to.sizes = from.sizes = {src.numel()};
     to.strides = from.strides = {1};
@@ -163,16 +165,19 @@ Outcome serve_cat(Tensor& result, const at::ITensorListRef& tensors, int64_t dim
     longest = std::max(longest, tensor.size(*axis));
   }
   const int64_t row = row_along(*axis, sizes, format) / sizes[*axis] * longest;
-  const auto allocate = [&] { return at::empty(sizes, first.options(), format); };
+  const auto allocate = [&] { return new_result(first, sizes, format); };
   const int64_t bytes = count * first.element_size();
-  return build(result, cat_gain(first, row), bytes, allocate, [&](Parts& parts, const View& whole) {
-    int64_t start = 0;
-    for (const Tensor& tensor : tensors) {
-      const int64_t size = is_placeholder(tensor) ? 0 : tensor.size(*axis);
-      if (size > 0) add_part(parts, whole.slice(*axis, start, size), View(tensor));
-      start += size;
-    }
-  });
+  const ops::StandIn how{
+      loop_uses_openmp(count / sizes[*axis] * longest)};  // A loop for each part.
+  return build(result, cat_gain(first, row), how, bytes, allocate,
+               [&](Parts& parts, const View& whole) {
+                 int64_t start = 0;
+                 for (const Tensor& tensor : tensors) {
+                   const int64_t size = is_placeholder(tensor) ? 0 : tensor.size(*axis);
+                   if (size > 0) add_part(parts, whole.slice(*axis, start, size), View(tensor));
+                   start += size;
+                 }
+               });
 }
 
 Outcome serve_roll(Tensor& result, const Tensor& src, c10::SymIntArrayRef shifts,
@@ -193,9 +198,9 @@ Outcome serve_roll(Tensor& result, const Tensor& src, c10::SymIntArrayRef shifts
   }
   if (!roll_is_contiguous(src)) return Reason::Arguments;
   const int64_t row = row_along(innermost, src.sizes(), at::MemoryFormat::Contiguous);
-  const auto allocate = [&] { return at::empty(src.sizes(), src.options()); };
+  const auto allocate = [&] { return new_result(src, src.sizes()); };
   return build(
-      result, roll_gain(src, std::ssize(dims), row), bytes_of(src), allocate,
+      result, roll_gain(src, std::ssize(dims), row), as_roll(src), bytes_of(src), allocate,
       [&](Parts& parts, const View& whole) { add_rolled(parts, whole, View(src), by_axis); });
 }
 
@@ -209,8 +214,11 @@ Outcome serve_flip(Tensor& result, const Tensor& src, at::IntArrayRef dims) {
     flipped.set(*axis);
     from.reverse(*axis);
   }
-  const auto allocate = [&] { return at::empty_like(src); };
-  return build(result, flip_gain(src, from.layout()), bytes_of(src), allocate,
+  const auto allocate = [&] { return new_result_like(src); };
+  // With nothing to reverse, PyTorch makes a copy_, which may keep to one thread.
+  const bool reverses = std::ranges::any_of(from.strides, [](int64_t step) { return step < 0; });
+  return build(result, flip_gain(src, from.layout()), {reverses && loop_uses_openmp(src.numel())},
+               bytes_of(src), allocate,
                [&](Parts& parts, const View& whole) { add_part(parts, whole, from); });
 }
 

@@ -2,6 +2,9 @@
 
 #include <ATen/core/ivalue.h>
 #include <ATen/core/jit_type.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <atomic>
 
@@ -18,6 +21,7 @@ constexpr const char* kReasons[] = {
     "unusual or bad arguments",
     "the tensors may overlap",
     "PyTorch's ordering must be kept",
+    "another kernel has been registered",
     "an error, such as no memory for scratch",
 };
 static_assert(std::size(kReasons) == static_cast<size_t>(Reason::Failure) + 1);
@@ -32,15 +36,34 @@ struct Count {
 struct alignas(64) Shard {
   Count counts[std::size(kOperators)][kOutcomes];
 };
-Shard shards[16];
+
+struct Tally {
+  Shard shards[32];
+  std::atomic<size_t> threads;
+  pid_t owner;
+};
+
+std::atomic<Tally*> current;  // Never unmapped, since another thread may be counting.
+thread_local std::optional<size_t> own_shard;
 
 Shard& shard_of_this_thread() {
-  static std::atomic<size_t> threads;
-  thread_local Shard& shard = shards[threads++ % std::size(shards)];
-  return shard;
+  Tally& tally = *current;
+  if (!own_shard) own_shard = tally.threads++ % std::size(tally.shards);
+  return tally.shards[*own_shard];
+}
+
+Tally* new_tally() {
+  [[maybe_unused]] static const int registered =
+      pthread_atfork(nullptr, nullptr, [] { own_shard.reset(); });
+  void* memory =
+      mmap(nullptr, sizeof(Tally), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) throw std::bad_alloc();
+  return new (memory) Tally{{}, {}, getpid()};
 }
 
 }  // namespace
+
+const char* name_of(Operator op) { return kOperators[static_cast<size_t>(op)]; }
 
 void tally(Operator op, const Outcome& outcome) {
   const size_t column = outcome.declined ? kRouteCount + static_cast<size_t>(*outcome.declined)
@@ -51,7 +74,8 @@ void tally(Operator op, const Outcome& outcome) {
 }
 
 void clear_tally() {
-  for (Shard& shard : shards) {
+  if (current == nullptr || current.load()->owner != getpid()) current = new_tally();
+  for (Shard& shard : current.load()->shards) {
     for (auto& row : shard.counts) {
       for (Count& count : row) count.calls = count.bytes = 0;
     }
@@ -60,19 +84,21 @@ void clear_tally() {
 
 c10::List<TallyRow> tally_rows() {
   c10::List<TallyRow> rows;
-  for (size_t op = 0; op < std::size(kOperators); ++op) {
+  const Tally* tally = current;
+  for (size_t op = 0; tally != nullptr && op < std::size(kOperators); ++op) {
     for (size_t column = 0; column < kOutcomes; ++column) {
       int64_t calls = 0;
       int64_t bytes = 0;
-      for (const Shard& shard : shards) {
+      for (const Shard& shard : tally->shards) {
         calls += shard.counts[op][column].calls;
         bytes += shard.counts[op][column].bytes;
       }
       if (calls == 0) continue;
       const bool served = column < kRouteCount;
-      rows.push_back({kOperators[op], served,
-                      served ? name_of(static_cast<Route>(column)) : kReasons[column - kRouteCount],
-                      calls, bytes});
+      rows.push_back(
+          {kOperators[op], served,
+           served ? blit::name_of(static_cast<Route>(column)) : kReasons[column - kRouteCount],
+           calls, bytes});
     }
   }
   return rows;

@@ -32,6 +32,14 @@ class Call {
     Call(nullptr).serve(op, body);
   }
 
+  // The same in the place of one of PyTorch's calls.
+  template <class Body>
+  static void stand_in(Op op, StandIn how, const Body& body) {
+    Call call(nullptr);
+    call.machine_.stand_in(how);
+    call.serve(op, body);
+  }
+
   Executor& executor() { return executor_; }
   Runtime& runtime() { return executor_.runtime(); }
 

@@ -26,6 +26,19 @@ void begin_allocation() {
   count_down(countdown().allocations);
 }
 
+// An allocation that fails empties PyTorch's cache, and is counted and told to observers.
+bool surely_has_room(c10::DeviceIndex device, int64_t bytes) {
+  namespace allocator = c10::cuda::CUDACachingAllocator;
+  constexpr int64_t kRoundingBytes = 40 << 20;  // Two of the pieces in which it maps memory.
+  size_t free = 0;
+  size_t total = 0;
+  C10_CUDA_CHECK(cudaMemGetInfo(&free, &total));
+  const auto allowed =
+      static_cast<int64_t>(allocator::getMemoryFraction(device) * static_cast<double>(total));
+  const int64_t reserved = allocator::getDeviceStats(device).reserved_bytes.front().current;
+  return bytes + kRoundingBytes <= std::min(static_cast<int64_t>(free), allowed - reserved);
+}
+
 bool claims_peer_access(int device, int other) {
   return physical(device) == physical(other) ||
          (at::cuda::get_p2p_access(physical(device), physical(other)) &&
@@ -102,14 +115,13 @@ void CudaRuntime::transfer(Queue queue, const Dma& dma) {
 
 void CudaRuntime::record(Queue queue, int event_id) {
   const CUDAGuard guard(physical(queue.device));
-  C10_CUDA_CHECK(cudaEventRecord(event_of({queue.device, event_id}), stream_of(queue)));
+  record_event({queue.device, event_id}, stream_of(queue));
 }
 
 // A stream that the host has seen finish is busy again once a side stream rejoins it.
 void CudaRuntime::wait(Queue queue, Event event) {
   const CUDAGuard guard(physical(queue.on_host() ? event.device : queue.device));
-  C10_CUDA_CHECK(queue.on_host() ? cudaEventSynchronize(event_of(event))
-                                 : cudaStreamWaitEvent(busy_stream(queue), event_of(event)));
+  queue.on_host() ? await_event(event) : await_event(event, busy_stream(queue));
 }
 
 void CudaRuntime::synchronize(Queue queue) {
@@ -129,17 +141,21 @@ Address CudaRuntime::allocate(Site site, int64_t bytes) {
     return keep(std::move(scratch));
   }
   const c10::cuda::CUDAStreamGuard guard(current_stream(site.device));
+  if (stands_in() && !surely_has_room(physical(site.device), bytes)) throw std::bad_alloc();
   return keep(c10::cuda::CUDACachingAllocator::get()->allocate(bytes));
 }
 
-Address CudaRuntime::allocate_ring(int64_t bytes) {
+std::optional<Staging> CudaRuntime::allocate_ring(int64_t bytes) {
   begin_allocation();
-  return rings_.emplace_back(allocate_pinned_ring(bytes)).address;
+  if (std::optional<PinnedRing> ring = allocate_pinned_ring(bytes))
+    return rings_.emplace_back(std::move(*ring)).place;
+  if (stands_in()) throw std::bad_alloc();  // PyTorch's own way is quicker than ours without.
+  return std::nullopt;
 }
 
 void CudaRuntime::release(Address scratch) {
-  if (const auto ring = std::ranges::find(rings_, scratch, &PinnedRing::address);
-      ring != rings_.end()) {
+  const auto begin_of = [](const PinnedRing& ring) { return ring.place.span.begin; };
+  if (const auto ring = std::ranges::find(rings_, scratch, begin_of); ring != rings_.end()) {
     hold_for_queued_work({}, {ring, 1});
     rings_.erase(ring);
   }

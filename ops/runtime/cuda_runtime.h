@@ -22,7 +22,7 @@ class CudaRuntime final : public HostRuntime {
   void wait(Queue queue, Event event) override;
   void synchronize(Queue queue) override;
   Address allocate(Site site, int64_t bytes) override;
-  Address allocate_ring(int64_t bytes) override;
+  std::optional<Staging> allocate_ring(int64_t bytes) override;
   void release(Address scratch) override;
   PeerAccess peer_access(int device, int other) override;
   bool capturing(int device) override;

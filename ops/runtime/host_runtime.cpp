@@ -1,5 +1,6 @@
 #include "ops/runtime/host_runtime.h"
 
+#include <ATen/Parallel.h>
 #include <c10/core/CPUAllocator.h>
 #include <torch/csrc/stable/c/shim.h>
 
@@ -34,13 +35,16 @@ void parallel_for(int64_t count, int64_t grain, const cpu::RangeBody& body) {
   if (loop.error) std::rethrow_exception(loop.error);
 }
 
-cpu::ParallelFor threads_for(Queue queue) {
-  if (queue.role == StreamRole::Current) return parallel_for;
-  return [](int64_t count, int64_t grain, const cpu::RangeBody& body) {
-    constexpr int64_t kFiner =
-        4;  // A kernel's grain pays for waking a thread, and these are awake.
-    TransferThreads::shared().parallel_for(count, ceil_div(grain, kFiner), body);
-  };
+void on_transfer_threads(int64_t count, int64_t grain, const cpu::RangeBody& body) {
+  constexpr int64_t kFiner = 4;  // A kernel's grain pays for waking a thread, and these are awake.
+  TransferThreads::shared().parallel_for(count, ceil_div(grain, kFiner), body);
+}
+
+// As many at a time as OpenMP would run.
+void without_openmp(int64_t count, int64_t grain, const cpu::RangeBody& body) {
+  const int64_t threads = at::in_parallel_region() ? 1 : at::get_num_threads();
+  if (threads == 1 || count <= grain) return body(0, count);
+  TransferThreads::shared().parallel_for(count, std::max(grain, count / threads), body);
 }
 
 Span dst_span(const Plan& plan) {
@@ -52,6 +56,11 @@ Span dst_span(const Plan& plan) {
 [[noreturn]] void no_gpu() { throw std::logic_error("blit: a GPU step in a build without CUDA"); }
 
 }  // namespace
+
+cpu::ParallelFor HostRuntime::threads_for(Queue queue) const {
+  if (queue.role != StreamRole::Current) return on_transfer_threads;
+  return stand_in_ && !stand_in_->may_use_openmp ? without_openmp : parallel_for;
+}
 
 void HostRuntime::run(Queue queue, const Plan& plan, bool streaming) {
   if (!queue.on_host()) no_gpu();

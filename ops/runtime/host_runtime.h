@@ -9,10 +9,19 @@
 
 namespace blit::ops {
 
+// A call that takes the place of one of PyTorch's must leave behind only what that would have.
+struct StandIn {
+  // OpenMP's threads do not survive a fork, and a child hangs if it needs them again. So they may
+  // be used only where PyTorch's own kernel would use them.
+  bool may_use_openmp = false;
+};
+
 // The CPU's half of the Runtime, on PyTorch's allocator and, unless it feeds a GPU, its threads. A
 // build without CUDA has no other, and its checks let no GPU step get this far.
 class HostRuntime : public Runtime {
  public:
+  void stand_in(StandIn how) { stand_in_ = how; }
+
   void run(Queue queue, const Plan& plan, bool streaming) override;
   void run(Queue queue, const Job& job) override;
   void transfer(Queue queue, const Dma& dma) override;
@@ -32,8 +41,12 @@ class HostRuntime : public Runtime {
 
  protected:
   Address keep(c10::DataPtr scratch);
+  bool stands_in() const { return stand_in_.has_value(); }
 
  private:
+  cpu::ParallelFor threads_for(Queue queue) const;
+
+  std::optional<StandIn> stand_in_;
   std::vector<c10::DataPtr> scratch_;
 };
 

@@ -7,7 +7,6 @@
 #include <cuda.h>
 #include <sys/mman.h>
 
-#include <bit>
 #include <cstdlib>
 #include <mutex>
 
@@ -81,11 +80,19 @@ class CudaPageLocker final : public PageLocker {
   }
 };
 
-// These two are never destroyed, since storages may outlive static destructors.
+// These three are never destroyed, since storages may outlive static destructors.
 PinnedRanges& pinned_ranges() {
   static auto* const ranges = new PinnedRanges(*new CudaPageLocker);
   return *ranges;
 }
+
+RingPool& ring_pool() {
+  constexpr int64_t kLargestRingBytes = 64 << 20;
+  static auto* const pool = new RingPool(kLargestRingBytes);
+  return *pool;
+}
+
+constexpr int64_t kAllTheRoom = int64_t{1} << 62;
 
 RingBacklog& ring_backlog() {
   constexpr int64_t kMostBytes = 64 << 20;  // Two of the largest, so one call follows on another.
@@ -137,6 +144,7 @@ struct PointerFacts {
   Address device_address = 0;
   Address range_start = 0;
   size_t range_bytes = 0;
+  unsigned is_managed = 0;
 
   bool pinned() const { return memory_type == CU_MEMORYTYPE_HOST; }
 };
@@ -150,11 +158,12 @@ PointerFacts facts_about(Address address) {
     return reinterpret_cast<decltype(&cuPointerGetAttributes)>(function);
   }();
   PointerFacts facts;
-  CUpointer_attribute wanted[] = {
-      CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
-      CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+  CUpointer_attribute wanted[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                                  CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
+                                  CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+                                  CU_POINTER_ATTRIBUTE_RANGE_SIZE, CU_POINTER_ATTRIBUTE_IS_MANAGED};
   void* answers[] = {&facts.memory_type, &facts.device_address, &facts.range_start,
-                     &facts.range_bytes};
+                     &facts.range_bytes, &facts.is_managed};
   const CUresult status = query(std::size(wanted), wanted, answers, address);
   TORCH_CHECK(status == CUDA_SUCCESS, "blit: the CUDA driver gave error ", static_cast<int>(status),
               " when asked about host memory");
@@ -181,12 +190,20 @@ bool host_address_is_gpu_address() {
   return on_every_gpu;
 }
 
+PinnedRing allocate_block(int64_t bytes) {
+  const auto memory =
+      std::make_shared<c10::DataPtr>(at::getHostAllocator(at::kCUDA)->allocate(bytes));
+  const Span span{address_of(memory->get()), address_of(memory->get()) + bytes};
+  return {{host_site(*memory, span, device_to_pin_with()), span}, memory};
+}
+
 }  // namespace
 
 Site host_site(const c10::DataPtr& data, Span span, c10::DeviceIndex device) {
   if (pinned_by_pytorch(data) && host_address_is_gpu_address()) return {kHost, Memory::Pinned};
   const c10::cuda::CUDAGuard guard(device);
   const PointerFacts first = facts_about(span.begin);
+  if (first.is_managed != 0) return {kHost, Memory::Irregular};
   if (!first.pinned()) return {kHost, Memory::Pageable};  // The driver, too, goes by the start.
   // A thread that has made no CUDA call yet has no context, and so is told no device address.
   void* mapped = pointer_at(first.device_address);
@@ -198,19 +215,19 @@ Site host_site(const c10::DataPtr& data, Span span, c10::DeviceIndex device) {
   const Address range_end = first.range_start + static_cast<int64_t>(first.range_bytes);
   const bool start_is_mapped =
       offset != 0 && (span.begin < first.range_start || span.begin >= range_end);
-  if (span.end + (start_is_mapped ? offset : 0) > range_end) return {kHost, Memory::PartlyPinned};
+  if (span.end + (start_is_mapped ? offset : 0) > range_end) return {kHost, Memory::Irregular};
   return {kHost, Memory::Pinned, offset};
 }
 
-PinnedRing allocate_pinned_ring(int64_t bytes) {
-  const auto rounded = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(bytes)));
-  ring_backlog().make_room(rounded, [](StreamId stream) {
+std::optional<PinnedRing> allocate_pinned_ring(int64_t bytes) {
+  const auto is_current = [](StreamId stream) {
     const auto device = static_cast<c10::DeviceIndex>(stream.device);
     return c10::cuda::getCurrentCUDAStream(device).id() == stream.id;
-  });
-  const auto memory =
-      std::make_shared<c10::DataPtr>(at::getHostAllocator(at::kCUDA)->allocate(bytes));
-  return {address_of(memory->get()), rounded, memory};
+  };
+  ring_backlog().make_room(bytes, is_current);
+  if (std::optional<PinnedRing> ring = ring_pool().take(bytes, allocate_block)) return ring;
+  ring_backlog().make_room(kAllTheRoom, is_current);
+  return ring_pool().take(bytes, allocate_block);
 }
 
 const SharedFence& PinnedHold::fence() {
@@ -277,7 +294,6 @@ void pin_new_storage(const c10::Storage& storage) {
 }
 
 int64_t settle_pinned_memory() {
-  constexpr int64_t kAllTheRoom = int64_t{1} << 62;
   ring_backlog().make_room(kAllTheRoom, [](StreamId) { return true; });
   return pinned_ranges().settle();
 }

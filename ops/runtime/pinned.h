@@ -13,8 +13,8 @@ namespace blit::ops {
 // As kernels on that GPU see it.
 Site host_site(const c10::DataPtr& data, Span span, c10::DeviceIndex device);
 
-// Waits if this thread's streams still have too many of earlier calls'.
-PinnedRing allocate_pinned_ring(int64_t bytes);
+// Waits if this thread's streams still have too many of earlier calls'. None if others have all.
+std::optional<PinnedRing> allocate_pinned_ring(int64_t bytes);
 
 // Keeps memory that PyTorch or blit pinned from reuse until the stream has come this far.
 class PinnedHold {

@@ -14,8 +14,10 @@ inline c10::DeviceIndex physical(int device) {
 
 c10::cuda::CUDAStream current_stream(int device);
 
-// These two need the device to be current.
+// These need the device to be current.
 cudaStream_t stream_of(Queue queue);
-cudaEvent_t event_of(Event event);
+void record_event(Event event, cudaStream_t stream);
+void await_event(Event event, cudaStream_t waiter);
+void await_event(Event event);  // The host does.
 
 }  // namespace blit::ops

@@ -140,7 +140,7 @@ void FakeRuntime::transfer(Queue queue, const Dma& dma) {
   const Site dst = site_at(dma.dst);
   const Site src = site_at(dma.src);
   if (dst.device != dma.dst_device || src.device != dma.src_device ||
-      dst.memory == Memory::PartlyPinned || src.memory == Memory::PartlyPinned ||
+      dst.memory == Memory::Irregular || src.memory == Memory::Irregular ||
       (dma.rows > 1 && std::min(dma.dst_pitch, dma.src_pitch) < dma.row_bytes)) {
     throw std::logic_error("a transfer that the driver would refuse");
   }

@@ -23,6 +23,7 @@ class FakeRuntime : public Runtime {
   PeerAccess peers = PeerAccess::Direct;
   bool peers_lose_data = false;
   bool gpus_read_pageable_memory = false;
+  bool has_rings = true;
   std::set<int> in_capture;
   int64_t steps_until_failure = 0;
   std::map<int, int64_t> room;  // For scratch, on the devices where it is limited.
@@ -51,6 +52,9 @@ class FakeRuntime : public Runtime {
   void wait(Queue queue, Event event) override;
   void synchronize(Queue queue) override;
   Address allocate(Site site, int64_t bytes) override;
+  std::optional<Staging> allocate_ring(int64_t bytes) override {
+    return has_rings ? Runtime::allocate_ring(bytes) : std::nullopt;
+  }
   void release(Address scratch) override;
   TransferThreads* transfer_threads() override { return threads_; }
   PeerAccess peer_access(int /*device*/, int /*other*/) override { return peers; }

@@ -8,6 +8,7 @@
 
 #include "csrc/exec/pinned_ranges.h"
 #include "csrc/exec/ring_backlog.h"
+#include "test/cpp/samples.h"
 
 namespace blit::test {
 namespace {
@@ -218,7 +219,7 @@ TEST(RingBacklog, ACallWaitsForItsOwnStreamsRingsAlone) {
   RingBacklog backlog(100);
   const auto keep = [&](const char* name, int64_t stream) {
     auto gate = std::make_shared<Gate>(false);
-    backlog.keep({0, 30, driver.memory(name)}, {0, stream}, gate);
+    backlog.keep({{{}, {0, 30}}, driver.memory(name)}, {0, stream}, gate);
     return gate;
   };
   const auto make_room = [&](int64_t bytes) {
@@ -242,6 +243,43 @@ TEST(RingBacklog, ACallWaitsForItsOwnStreamsRingsAlone) {
   unrelated->open();
   make_room(0);
   EXPECT_EQ(driver.take_notes(), Notes{"free unrelated"});
+}
+
+// Its allocator is as PyTorch's: it keeps what is freed, for another request of the same size.
+TEST(RingPool, StaysUnderFourLargestBlocksAndItsRingsLieApart) {
+  constexpr int64_t kLargest = 1 << 16;
+  constexpr Site kMapped{kHost, Memory::Pinned, 1 << 30};
+  std::map<int64_t, std::vector<Address>> cache;
+  int64_t pinned_bytes = 0;
+  const auto allocate = [&](int64_t bytes) {
+    if (cache[bytes].empty()) cache[bytes].push_back((pinned_bytes += bytes) + kLargest - bytes);
+    const Address begin = cache[bytes].back();
+    cache[bytes].pop_back();
+    return PinnedRing{{kMapped, {begin, begin + bytes}},
+                      {nullptr, [&, bytes, begin](void*) { cache[bytes].push_back(begin); }}};
+  };
+  RingPool pool(kLargest);
+  Random random(1);
+  std::vector<PinnedRing> rings;
+  int refusals = 0;
+  for (int i = 0; i < 20000; ++i) {
+    while (!rings.empty() && random.below(i % 1000 < 900 ? 100 : 50) < 45)
+      rings.erase(rings.begin() + random.below(std::ssize(rings)));
+    const int64_t bytes = 1 + random.below(kLargest >> random.below(8));
+    const std::optional<PinnedRing> ring = pool.take(bytes, allocate);
+    if (!ring) {
+      ASSERT_GE(rings.size(), 3U);
+      ++refusals;
+      continue;
+    }
+    ASSERT_EQ(ring->place.site, kMapped);
+    ASSERT_GE(ring->place.span.bytes(), bytes);
+    for (const PinnedRing& other : rings)
+      ASSERT_FALSE(other.place.span.intersects(ring->place.span));
+    rings.push_back(*ring);
+  }
+  EXPECT_GT(refusals, 100);
+  EXPECT_LT(pinned_bytes, 4 * kLargest);
 }
 
 }  // namespace

@@ -27,7 +27,7 @@ struct Scenario {
   Transfer transfer{
       {dst.layout, src.layout, dst.layout.count()},
       Site::gpu(0),
-      random.pick({Site::gpu(1), kPinned, kPinned, Site{}, Site{kHost, Memory::PartlyPinned}}),
+      random.pick({Site::gpu(1), kPinned, kPinned, Site{}, Site{kHost, Memory::Irregular}}),
       random.one_in(2),
       swapping ? TransferKind::Swap : TransferKind::Copy};
 
@@ -58,7 +58,7 @@ struct Scenario {
   void produce(Bytes& memory, Site site) {
     const Bytes values = memory;
     std::fill(memory.begin(), memory.end(), 0x11);
-    runtime.enqueue(queue_of(site),
+    runtime.enqueue(site.memory == Memory::Irregular ? Queue{transfer.gpu()} : queue_of(site),
                     [&memory, values] { std::ranges::copy(values, memory.begin()); });
   }
 
@@ -77,6 +77,7 @@ TEST(Routes, GiveTheRightBytesInAnyLegalOrder) {
   std::set<std::string> routes;
   for (int i = 0; i < 4000; ++i) {
     Scenario s(random);
+    s.runtime.has_rings = !random.one_in(4);
     const Pair& pair = s.transfer.pair;
     const Bytes dst_after = s.dst.after_copy(pair.src, pair.count);
     const Bytes src_after = s.swapping ? s.src.after_copy(pair.dst, pair.count) : s.src.memory;
@@ -105,7 +106,7 @@ TEST(Routes, GiveTheRightBytesInAnyLegalOrder) {
     const bool in_stream_order =
         s.transfer.crosses_host_link()
             ? s.transfer.non_blocking && s.transfer.host().memory == Memory::Pinned
-            : !s.transfer.staging;
+            : !s.transfer.staging && s.runtime.has_rings;
     ASSERT_TRUE(!in_stream_order || s.runtime.host_waits == 0);
     ASSERT_LE(s.runtime.largest_plan_on_pinned_bytes, s.limits.mapped_kernel_bytes);
   }

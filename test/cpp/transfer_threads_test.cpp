@@ -108,6 +108,15 @@ TEST(CoreShare, TheTightestQuotaCounts) {
   remove_all(root);
 }
 
+TEST(CoreShare, CoresAreDividedOnce) {
+  EXPECT_EQ(share_of_cores(128, 128, {}, 8), 16);
+  EXPECT_EQ(share_of_cores(64, 128, {}, 8), 16);  // Bound to a node, with three others.
+  EXPECT_EQ(share_of_cores(16, 128, {}, 8), 16);  // Bound to cores of its own.
+  EXPECT_EQ(share_of_cores(16, 128, 32, 8), 4);
+  EXPECT_EQ(share_of_cores(2, 128, {}, 1), 2);
+  EXPECT_EQ(share_of_cores(2, 2, {}, 8), 1);
+}
+
 TEST(FirstTouch, TellsNewMappingsFromUsedOnesAndChangesNoByte) {
   constexpr int64_t kBytes = 8 << 20;
   const int file = memfd_create("cached", 0);

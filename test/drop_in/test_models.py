@@ -119,8 +119,7 @@ def test_a_model_in_a_cuda_graph():
 
 
 def augment(images):
-    batch = torch.stack(images).permute(0, 3, 1, 2).flip(3).float().contiguous()
-    return batch, served()
+    return torch.stack(images).permute(0, 3, 1, 2).flip(3).float().contiguous()
 
 
 def test_the_workers_of_a_data_loader():
@@ -129,9 +128,7 @@ def test_the_workers_of_a_data_loader():
         loader = torch.utils.data.DataLoader(
             images, 2, num_workers=2, collate_fn=augment, multiprocessing_context="fork"
         )
-        batches, counts[:] = zip(*loader, strict=True)
-        return batches
+        return list(loader)
 
-    counts = []
     assert_alike(call)
-    assert min(counts) >= served() + 4
+    assert served("flip") == 4

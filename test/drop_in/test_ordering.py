@@ -35,6 +35,31 @@ def test_a_strided_destination_is_written_on_return(pinned):
     assert served() > 0
 
 
+@pytest.mark.parametrize("call", ["flat", "cast", "list"])
+def test_a_pageable_upload_has_arrived_on_return(call, set_threads):
+    """So a program that forgets to wait, and is right with PyTorch, stays right."""
+    set_threads(4)
+    src, side = torch.empty(256, 2**16), torch.cuda.Stream()
+    dst = torch.zeros_like(src, device="cuda", dtype=torch.half if call == "cast" else None)
+    dst.min().item()
+    with blit.enabled():
+        for value in range(1, 6):
+            parts = list(dst), list(src.fill_(value))
+            with torch.cuda.stream(side):
+                torch._foreach_copy_(*parts, True) if call == "list" else dst.copy_(src, True)
+            assert dst.min().item() == value
+    assert served() == 5
+
+
+def test_a_small_pageable_upload_behind_other_work_is_pytorchs(set_threads):
+    set_threads(4)
+    src, dst = torch.ones(2**18), torch.zeros(2**18, device="cuda")
+    with blit.enabled():
+        keep_busy()
+        dst.copy_(src, non_blocking=True)
+    assert (served(), dst.min().item()) == (0, 1)
+
+
 def test_nothing_waits_where_pytorch_does_not():
     host, x = torch.ones(512, 512, pin_memory=True), torch.ones(512, 512, device="cuda")
 

@@ -1,10 +1,7 @@
 """The ways to turn serving on, and the report."""
 
-import os
 import re
 import shutil
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,29 +9,17 @@ from pathlib import Path
 import pytest
 import torch
 from support import needs_gpu, torchrun
-from support.serving import served, serving_all
+from support.serving import needs_vectors, python, served, serving_all
 
 import torch_blit as blit
 
 PACKAGE = Path(blit.__file__).parent
-needs_vectors = pytest.mark.skipif(
-    torch.ops.blit._cpu_level() == "portable", reason="the portable CPU loops are never served"
-)
 
 
 @pytest.fixture(autouse=True)
 def _left_off():
     yield
     blit.disable()
-
-
-def python(code, setting, *flags, cwd=None):
-    environment = {name: value for name, value in os.environ.items() if name != "TORCH_BLIT"}
-    environment |= {} if setting is None else {"TORCH_BLIT": setting}
-    command = [sys.executable, *flags, "-c", code]
-    done = subprocess.run(command, env=environment, cwd=cwd, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done
 
 
 def test_each_may_be_called_twice_and_enabled_restores():
@@ -100,7 +85,7 @@ print("_torch_blit_autoload" in sys.modules, "torch_blit" in sys.modules)
 import torch_blit
 print(torch_blit.is_enabled(), kernels() == before)
 """
-    assert python(code, None).stdout.split() == ["True", "False", "False", "True"]
+    assert python("-c", code).stdout.split() == ["True", "False", "False", "True"]
 
 
 @pytest.mark.parametrize(
@@ -110,7 +95,7 @@ print(torch_blit.is_enabled(), kernels() == before)
 def test_the_variable(setting, first, wanted):
     code = f"import {first}, torch_blit as b, torch; "
     code += "print(b.is_enabled(), torch.cuda.is_initialized())"
-    done = python(code, setting)
+    done = python("-c", code, TORCH_BLIT=setting)
     assert (done.stdout.split(), done.stderr) == ([str(wanted), "False"], "")
 
 
@@ -118,7 +103,7 @@ def test_the_variable(setting, first, wanted):
 def test_it_warns_once_and_the_program_runs_on(tmp_path, setting, why):
     shutil.copytree(PACKAGE, tmp_path / "torch_blit", ignore=shutil.ignore_patterns("lib"))
     code = "import torch; print(int(torch.ones(3).flip(0).sum()))"
-    done = python(code, setting, "-Werror::RuntimeWarning", cwd=tmp_path)
+    done = python("-Werror::RuntimeWarning", "-c", code, cwd=tmp_path, TORCH_BLIT=setting)
     assert (done.stdout, done.stderr.count("stays off"), why in done.stderr) == ("3\n", 1, True)
 
 

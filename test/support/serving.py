@@ -1,13 +1,36 @@
 """Runs a function with PyTorch's own kernels and then with ours, and compares all that shows."""
 
+import os
+import subprocess
+import sys
 import warnings
 from contextlib import contextmanager
 
+import pytest
 import torch
 from torch.utils._pytree import tree_flatten
 
 import torch_blit as blit
 from torch_blit._tuning import tuned
+
+needs_vectors = pytest.mark.skipif(
+    torch.ops.blit._cpu_level() == "portable", reason="the portable CPU loops are never served"
+)
+
+
+def python(*arguments, cwd=None, **variables):
+    """A process of its own, with the switch off unless `variables` say otherwise."""
+    inherited = {name: value for name, value in os.environ.items() if name != "TORCH_BLIT"}
+    done = subprocess.run(
+        [sys.executable, *arguments],
+        env=inherited | variables,
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert done.returncode == 0, done.stderr
+    return done
 
 
 @contextmanager

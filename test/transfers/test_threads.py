@@ -37,6 +37,33 @@ def test_the_default_is_this_processs_share_of_the_cores():
     assert int(first_count(one_core).stdout) == 1
 
 
+@pytest.mark.parametrize(
+    "binding", [{"OMP_PROC_BIND": "close"}, {"OMP_PLACES": "threads"}], ids=str
+)
+def test_openmp_binds_the_main_thread_but_not_the_transfer_threads(binding):
+    code = """
+import pathlib
+torch.set_num_threads(2)
+with blit.enabled(), torch_blit._tuning.tuned(serve_without_gain=1):
+    torch.empty(2000, 2000).t().contiguous()
+names = pathlib.Path("/proc/self/task").glob("*/comm")
+ours = [int(path.parent.name) for path in names if "blit-transfer" in path.read_text()]
+print(len(os.sched_getaffinity(0)), blit.get_transfer_threads())
+print(*{len(os.sched_getaffinity(thread)) for thread in ours})
+"""
+    alone = int(first_count().stdout)
+    done = python(f"import torch_blit._tuning{code}", **binding)
+    assert done.stdout.split() == ["1", str(alone), *[str(CORES)] * (alone > 1)], done.stderr
+
+
+def test_cores_that_the_launcher_has_divided_are_not_divided_again():
+    if CORES < 4:
+        pytest.skip("needs four cores")
+    half = f"os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:{CORES // 2}])"
+    unbound = int(first_count(LOCAL_WORLD_SIZE="2").stdout)
+    assert int(first_count(half, LOCAL_WORLD_SIZE="2").stdout) == unbound
+
+
 def test_the_environment_sets_the_first_count():
     assert int(first_count(TORCH_BLIT_THREADS="37", LOCAL_WORLD_SIZE="2").stdout) == 37
     assert "TORCH_BLIT_THREADS is 'many'" in first_count(TORCH_BLIT_THREADS="many").stderr

@@ -142,7 +142,7 @@ def test_the_benchmarks_models_have_their_real_sizes():
         ("operators", 10),
         ("drop-in", 2),
         ("scaled", 6),
-        ("guide", 30),
+        ("guide", 25),
         ("differences", 3),
         ("porting", 3),
     ],
@@ -150,6 +150,33 @@ def test_the_benchmarks_models_have_their_real_sizes():
 def test_the_examples_in_the_manual(page, floor):
     results = doctest.testfile(str(EXAMPLES.parent / f"docs/{page}.md"), module_relative=False)
     assert (results.failed, results.attempted > floor) == (0, True)
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        "Load a checkpoint",
+        "Put a model to sleep",
+        "Take snapshots of a model",
+        "Evaluate with averaged weights",
+    ],
+)
+def test_a_recipe_leaves_a_llama_as_it_was(device, recipe):
+    """It has tied weights, and a rotary buffer that is not in its state_dict."""
+    transformers = pytest.importorskip("transformers")
+    sizes = {"hidden_size": 64, "intermediate_size": 96, "num_attention_heads": 4}
+    config = transformers.LlamaConfig(
+        vocab_size=99, num_hidden_layers=2, tie_word_embeddings=True, **sizes
+    )
+    model, tokens = transformers.LlamaForCausalLM(config).to(device), torch.arange(9, device=device)
+    parameters, logits = list(model.parameters()), model(tokens[None]).logits
+    names = {"torch": torch, "blit": blit, "device": device, "model": model}
+    text = (ROOT / "docs" / "guide.md").read_text().split(f"## {recipe}\n")[1].split("\n## ")[0]
+    snippets = doctest.DocTestParser().get_doctest(text, names, recipe, None, None)
+    results = doctest.DocTestRunner().run(snippets)
+    assert (results.failed, results.attempted > 1) == (0, True)
+    assert torch.equal(model(tokens[None]).logits, logits)
+    assert list(map(id, model.parameters())) == list(map(id, parameters))
 
 
 def test_the_reference_has_the_docstrings():

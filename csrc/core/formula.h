@@ -32,7 +32,7 @@ struct Terms {
   Factor scale{1.0F};
   Factor shift{-0.0F};
   bool divide = false;
-  CodeCeiling ceiling;  // Of the quotients of quantize_.
+  CodeCeiling ceiling{};  // Of the quotients of quantize_.
   Draws draws;
 
   bool has_shift() const {

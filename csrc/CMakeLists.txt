@@ -8,8 +8,9 @@ endfunction()
 find_package(Threads REQUIRED)
 add_folder(core blit_options)
 add_folder(cpu blit_core)
-add_folder(cuda blit_core)  # Without nvcc, only the host's half, which the C++ tests use.
-add_folder(exec blit_cpu $<$<BOOL:${BLIT_WITH_CUDA}>:blit_cuda> Threads::Threads)
+add_folder(cuda blit_core)  # Without nvcc, only the host's half: the choice of walks and tiles.
+add_folder(host blit_cpu Threads::Threads)
+add_folder(exec blit_host blit_cuda)
 add_folder(routes blit_exec)
 add_folder(lists blit_routes)
 add_folder(indexed blit_lists)
@@ -20,7 +21,7 @@ file(GLOB cpu_level_sources CONFIGURE_DEPENDS cpu/loops/*.cpp)
 set_source_files_properties(${cpu_level_sources} PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 
 if(BLIT_WITH_CUDA)
-  file(GLOB kernels CONFIGURE_DEPENDS cuda/*.cu)
+  file(GLOB_RECURSE kernels CONFIGURE_DEPENDS cuda/*.cu)
   target_sources(blit_cuda PRIVATE ${kernels})
   target_compile_options(blit_cuda PRIVATE
     "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xfatbin=-compress-all>")

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "csrc/core/choose_walk.h"
+#include "csrc/cuda/choose_walk.h"
 
 namespace blit {
 namespace {

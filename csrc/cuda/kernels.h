@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "csrc/core/batch.h"
-#include "csrc/core/quantization.h"
+#include "csrc/cuda/scaled/quantization.h"
 #include "csrc/core/reduction.h"
 #include "csrc/cuda/tuning.h"
 

@@ -1,4 +1,4 @@
-#include "csrc/cuda/everyday_cast.cuh"
+#include "csrc/cuda/quick_cast.cuh"
 #include "csrc/cuda/rows.cuh"
 #include "csrc/cuda/walks.h"
 

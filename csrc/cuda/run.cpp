@@ -1,4 +1,4 @@
-#include "csrc/cuda/tile_cache.h"
+#include "csrc/cuda/tile/cache.h"
 #include "csrc/cuda/walks.h"
 
 namespace blit::cuda {

@@ -4,9 +4,9 @@
 
 #include "csrc/cuda/thin_rows.h"
 #include "csrc/exec/dma.h"
-#include "csrc/exec/first_touch.h"
-#include "csrc/exec/huge_pages.h"
-#include "csrc/exec/transfer_threads.h"
+#include "csrc/host/first_touch.h"
+#include "csrc/host/huge_pages.h"
+#include "csrc/host/transfer_threads.h"
 
 namespace blit {
 

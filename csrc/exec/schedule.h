@@ -7,7 +7,7 @@
 #pragma once
 
 #include "csrc/exec/executor.h"
-#include "csrc/exec/transfer_threads.h"
+#include "csrc/host/transfer_threads.h"
 
 namespace blit {
 

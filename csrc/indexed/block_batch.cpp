@@ -2,9 +2,9 @@
 
 #include <memory>
 
-#include "csrc/core/choose_walk.h"
+#include "csrc/cuda/choose_walk.h"
 #include "csrc/exec/pipeline.h"
-#include "csrc/indexed/host_blocks.h"
+#include "csrc/cpu/blocks.h"
 
 namespace blit {
 

@@ -1,7 +1,7 @@
 #include "csrc/lists/batcher.h"
 
 #include "csrc/core/operand.h"
-#include "csrc/lists/host_batch.h"
+#include "csrc/cpu/batches.h"
 
 namespace blit {
 namespace {

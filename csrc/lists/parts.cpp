@@ -3,8 +3,8 @@
 #include <memory>
 #include <utility>
 
-#include "csrc/core/choose_walk.h"
-#include "csrc/lists/host_batch.h"
+#include "csrc/cuda/choose_walk.h"
+#include "csrc/cpu/batches.h"
 
 namespace blit {
 namespace {

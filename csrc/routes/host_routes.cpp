@@ -1,7 +1,7 @@
 // Between the host and a GPU. As a rule the link carries the host's element type in the host's
 // order, and the GPU does the cast and the permutation, at fifty times the link's speed.
 #include "csrc/exec/dma.h"
-#include "csrc/exec/first_touch.h"
+#include "csrc/host/first_touch.h"
 #include "csrc/routes/routes.h"
 
 namespace blit {

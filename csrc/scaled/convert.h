@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "csrc/core/formula.h"
-#include "csrc/scaled/side.h"
+#include "csrc/routes/side.h"
 
 namespace blit {
 

@@ -1,6 +1,6 @@
 #include "csrc/scaled/convert_list.h"
 
-#include "csrc/lists/host_batch.h"
+#include "csrc/cpu/batches.h"
 #include "csrc/lists/waves.h"
 
 namespace blit {

@@ -1,4 +1,4 @@
-// Which quantizations fit the kernel of csrc/cuda/quantize.cuh.
+// Which quantizations fit the kernel of csrc/cuda/scaled/quantize.cuh.
 #include "csrc/scaled/quantize.h"
 
 namespace blit {

@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include "csrc/core/quantization.h"
-#include "csrc/scaled/side.h"
+#include "csrc/cuda/scaled/quantization.h"
+#include "csrc/routes/side.h"
 
 namespace blit {
 

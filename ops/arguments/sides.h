@@ -1,7 +1,7 @@
 // The checks that convert_ and quantize_ share, and the way from their Tensors to Sides.
 #pragma once
 
-#include "csrc/scaled/side.h"
+#include "csrc/routes/side.h"
 #include "ops/arguments/checks.h"
 
 namespace blit::ops {

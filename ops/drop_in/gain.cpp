@@ -6,9 +6,9 @@
 #include "csrc/cpu/level.h"
 #include "csrc/cpu/tuning.h"
 #include "csrc/exec/dma.h"
-#include "csrc/exec/first_touch.h"
-#include "csrc/exec/huge_pages.h"
-#include "csrc/exec/transfer_threads.h"
+#include "csrc/host/first_touch.h"
+#include "csrc/host/huge_pages.h"
+#include "csrc/host/transfer_threads.h"
 #include "ops/drop_in/likeness.h"
 #include "ops/runtime/settings.h"
 

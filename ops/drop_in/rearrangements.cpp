@@ -1,8 +1,8 @@
 // cat, roll and flip: each makes a new tensor, with PyTorch's strides, out of parts.
 #include <bitset>
 
-#include "csrc/exec/first_touch.h"
-#include "csrc/exec/huge_pages.h"
+#include "csrc/host/first_touch.h"
+#include "csrc/host/huge_pages.h"
 #include "csrc/lists/parts.h"
 #include "ops/drop_in/gain.h"
 #include "ops/drop_in/likeness.h"

@@ -1,8 +1,8 @@
 // Private operators through which Python asks about operators, calls and kernels, and changes the
 // settings.
 #include "csrc/cpu/level.h"
-#include "csrc/exec/core_share.h"
-#include "csrc/exec/transfer_threads.h"
+#include "csrc/host/core_share.h"
+#include "csrc/host/transfer_threads.h"
 #include "ops/dispatch/operator.h"
 #include "ops/runtime/explanation.h"
 #include "ops/runtime/settings.h"

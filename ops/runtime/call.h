@@ -1,7 +1,7 @@
 // What an operator's body works with once its arguments are checked.
 #pragma once
 
-#include "csrc/exec/transfer_threads.h"
+#include "csrc/host/transfer_threads.h"
 #include "csrc/routes/transfer.h"
 #include "ops/arguments/checks.h"
 #include "ops/runtime/explanation.h"

@@ -2,7 +2,7 @@
 
 #include <c10/util/SmallVector.h>
 
-#include "csrc/exec/ring_backlog.h"
+#include "csrc/host/ring_backlog.h"
 #include "ops/runtime/host_runtime.h"
 
 namespace blit::ops {

@@ -8,8 +8,8 @@
 #include <exception>
 
 #include "csrc/cpu/kernels.h"
-#include "csrc/exec/first_touch.h"
-#include "csrc/exec/transfer_threads.h"
+#include "csrc/host/first_touch.h"
+#include "csrc/host/transfer_threads.h"
 
 namespace blit::ops {
 namespace {

@@ -10,8 +10,8 @@
 #include <cstdlib>
 #include <mutex>
 
-#include "csrc/exec/first_touch.h"
-#include "csrc/exec/pinned_ranges.h"
+#include "csrc/host/first_touch.h"
+#include "csrc/host/pinned_ranges.h"
 #include "ops/runtime/storage_watch.h"
 
 namespace blit::ops {

@@ -1,11 +1,11 @@
 // Page-locked memory on CUDA and PyTorch: telling it from pageable, pinning it, and keeping it
-// while work is queued. csrc/exec/pinned_ranges.h has the rules.
+// while work is queued. csrc/host/pinned_ranges.h has the rules.
 #pragma once
 
 #include <c10/core/Storage.h>
 #include <c10/cuda/CUDAStream.h>
 
-#include "csrc/exec/ring_backlog.h"
+#include "csrc/host/ring_backlog.h"
 #include "csrc/exec/runtime.h"
 
 namespace blit::ops {

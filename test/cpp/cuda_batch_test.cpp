@@ -3,8 +3,8 @@
 // The shim must come first.
 #include <gtest/gtest.h>
 
-#include "csrc/cuda/batch.cuh"
-#include "csrc/cuda/indexed.cuh"
+#include "csrc/cuda/lists/batch.cuh"
+#include "csrc/cuda/indexed/indexed.cuh"
 #include "test/cpp/samples.h"
 
 namespace blit::test {

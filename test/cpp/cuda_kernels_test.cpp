@@ -7,12 +7,12 @@
 #include <numeric>
 #include <set>
 
-#include "csrc/cuda/everyday_cast.cuh"
+#include "csrc/cuda/quick_cast.cuh"
 #include "csrc/cuda/rows.cuh"
-#include "csrc/cuda/sparse.cuh"
+#include "csrc/cuda/indexed/sparse.cuh"
 #include "csrc/cuda/strided.cuh"
 #include "csrc/cuda/swap.cu"  // NOLINT(bugprone-suspicious-include): few enough to take whole.
-#include "csrc/cuda/tile.cuh"
+#include "csrc/cuda/tile/tile.cuh"
 #include "test/cpp/samples.h"
 
 // In the library each of these has the kernels for all widths, which would take minutes to compile.

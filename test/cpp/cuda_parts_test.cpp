@@ -4,7 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "csrc/cpu/level.h"
-#include "csrc/cuda/parts.cuh"
+#include "csrc/cuda/lists/parts.cuh"
 #include "csrc/lists/parts.h"
 #include "test/cpp/fake_runtime.h"
 

@@ -5,14 +5,14 @@
 
 #include <set>
 
-#include "csrc/core/choose_walk.h"
-#include "csrc/cuda/convert_batch.cuh"
-#include "csrc/cuda/quantize.cuh"
-#include "csrc/cuda/reduce.cuh"
+#include "csrc/cuda/choose_walk.h"
+#include "csrc/cuda/scaled/convert_batch.cuh"
+#include "csrc/cuda/scaled/quantize.cuh"
+#include "csrc/cuda/scaled/reduce.cuh"
 #include "csrc/cuda/rows.cuh"
-#include "csrc/cuda/tile.cuh"
-#include "csrc/cuda/tile_cache.h"
-#include "csrc/lists/host_batch.h"
+#include "csrc/cuda/tile/tile.cuh"
+#include "csrc/cuda/tile/cache.h"
+#include "csrc/cpu/batches.h"
 #include "csrc/scaled/quantize.h"
 #include "test/cpp/scaled_samples.h"
 

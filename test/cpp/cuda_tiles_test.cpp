@@ -4,8 +4,8 @@
 #include <gtest/gtest.h>
 #include <sys/mman.h>
 
-#include "csrc/cuda/tile.cuh"
-#include "csrc/cuda/tile_choice.h"
+#include "csrc/cuda/tile/tile.cuh"
+#include "csrc/cuda/tile/choice.h"
 #include "test/cpp/samples.h"
 
 namespace blit::test {

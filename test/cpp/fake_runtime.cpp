@@ -1,6 +1,6 @@
 #include "test/cpp/fake_runtime.h"
 
-#include "csrc/exec/transfer_threads.h"
+#include "csrc/host/transfer_threads.h"
 
 namespace blit::test {
 

@@ -6,8 +6,8 @@
 
 #include <future>
 
-#include "csrc/exec/pinned_ranges.h"
-#include "csrc/exec/ring_backlog.h"
+#include "csrc/host/pinned_ranges.h"
+#include "csrc/host/ring_backlog.h"
 #include "test/cpp/samples.h"
 
 namespace blit::test {

@@ -1,4 +1,4 @@
-#include "csrc/exec/transfer_threads.h"
+#include "csrc/host/transfer_threads.h"
 
 #include <gtest/gtest.h>
 #include <sys/mman.h>
@@ -7,8 +7,8 @@
 #include <future>
 #include <list>
 
-#include "csrc/exec/core_share.h"
-#include "csrc/exec/first_touch.h"
+#include "csrc/host/core_share.h"
+#include "csrc/host/first_touch.h"
 
 namespace blit::test {
 namespace {

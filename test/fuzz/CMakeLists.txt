@@ -3,9 +3,9 @@ cmake_minimum_required(VERSION 3.25)
 project(TorchBlitFuzz LANGUAGES CXX)
 
 set(root ${PROJECT_SOURCE_DIR}/../..)
-set(core choose_walk.cpp layout.cpp overlap.cpp plan.cpp planner.cpp)
+set(core layout.cpp overlap.cpp plan.cpp planner.cpp)
 list(TRANSFORM core PREPEND ${root}/csrc/core/)
-file(GLOB tiles CONFIGURE_DEPENDS ${root}/csrc/cuda/tile_*.cpp)
+file(GLOB tiles CONFIGURE_DEPENDS ${root}/csrc/cuda/tile/*.cpp ${root}/csrc/cuda/choose_walk.cpp)
 
 add_executable(planner_fuzzer planner_fuzzer.cpp ${core} ${tiles})
 target_include_directories(planner_fuzzer PRIVATE ${root})

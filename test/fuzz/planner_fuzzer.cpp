@@ -8,7 +8,7 @@
 
 #include "csrc/core/overlap.h"
 #include "csrc/core/planner.h"
-#include "csrc/cuda/tile_cache.h"
+#include "csrc/cuda/tile/cache.h"
 #include "test/cpp/brute_force.h"
 
 #define REQUIRE(condition) \

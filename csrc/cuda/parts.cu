@@ -1,9 +1,0 @@
-#include "csrc/cuda/parts.cuh"
-
-namespace blit::cuda {
-
-void run_parts(std::span<const Part> parts, const Launcher& launcher) {
-  launch_parts(parts, launcher);
-}
-
-}  // namespace blit::cuda

@@ -1,0 +1,51 @@
+// foreach_convert_'s contiguous entries in one launch: batch.cuh's table, with each entry's number.
+#pragma once
+
+#include "csrc/cuda/lists/batch.cuh"
+#include "csrc/cuda/scaled/formula.cuh"
+
+namespace blit::cuda {
+
+struct NumberedRunTable : BasicRunTable<kNumberedRunsPerLaunch> {
+  uint32_t numbers[kNumberedRunsPerLaunch];
+};
+
+// The geometry of an entry that has been found.
+template <int SrcWidth>
+struct FoundRun {
+  static constexpr int64_t src_stride = SrcWidth;
+  const NumberedRunTable& table;
+  int entry;
+
+  template <int Width, int Lanes, int Count>
+  BLIT_DEVICE void locate(uint32_t block, Place (&places)[Count], Window (&windows)[Count]) const {
+    table.locate_in<Width, Lanes>(entry, block, places, windows);
+  }
+};
+
+template <class Action>
+__global__ void convert_runs_kernel(const __grid_constant__ NumberedRunTable table, Action action) {
+  uint32_t block = blockIdx.x;
+  const int entry = table.find(block);
+  action.where.origin = table.entries[entry].dst;
+  action.terms.draws.entry = table.numbers[entry];
+  move_vectors(FoundRun<Action::kSrc>{table, entry}, block, action, [] {});
+}
+
+template <class Action>
+void launch_numbered_runs(const std::vector<NumberedRun>& runs, const Action& action,
+                          const Launcher& launcher) {
+  const int64_t threads = launcher.tuning.batch_threads;
+  NumberedRunTable table;
+  fill_tables(
+      table, runs,
+      [&](const NumberedRun& run) {
+        table.numbers[table.size] = run.number;
+        table.add_run<Action>(run, threads);
+      },
+      [&] {
+        launch(convert_runs_kernel<Action>, table.blocks, threads, 0, launcher, table, action);
+      });
+}
+
+}  // namespace blit::cuda

@@ -1,0 +1,216 @@
+#include "csrc/cuda/tile/choice.h"
+
+#include <cmath>
+
+#include "csrc/cuda/tile/cost.h"
+
+namespace blit::cuda {
+namespace {
+
+constexpr int64_t kBytesThatL2Absorbs = 16 << 20;
+
+// About `wanted` steps of an axis: pieces of like length, which end on a line or a sector of `side`
+// if they can.
+int piece_of(const Side& side, const Side& other, int axis, int64_t wanted) {
+  const int64_t size = side.plan.axes[axis].size;
+  if (size <= wanted + wanted / 3) return static_cast<int>(size);
+  int64_t multiple = std::max(kLineBytes / alignment_of(side.stride(axis), kLineBytes),
+                              kSectorBytes / alignment_of(other.stride(axis), kSectorBytes));
+  while (multiple > wanted) multiple /= 2;
+  const int64_t pieces = ceil_div(size, (wanted + multiple / 2) / multiple * multiple);
+  return static_cast<int>(std::min(size, round_up(ceil_div(size, pieces), multiple)));
+}
+
+// Takes more of a side's axes, nearest first, until the box has about `elements`.
+void grow(TileShape& shape, const Side& side, const Side& other, int64_t elements) {
+  int64_t count = 1;
+  for (const int steps : shape.steps) count *= steps;
+  for (const int axis : side.order) {
+    int& steps = shape.steps[axis];
+    const int64_t others = count / steps;
+    const int64_t wanted = (elements + others / 3) / others;
+    if (wanted > steps) steps = std::max(steps, piece_of(side, other, axis, wanted));
+    if (steps < side.plan.axes[axis].size) return;
+    count = others * steps;
+  }
+}
+
+int64_t shared_bytes(const Side& side, const TileShape& shape) {
+  return SharedLayout(side, shape, Footprint::read(side, shape)).bytes;
+}
+
+// Short ragged runs are mostly edges, which single elements cover in fewer stores. Between gaps no
+// neighbour completes their sectors, so each store costs more.
+int lanes_for(const Side& dst, const Side& src, const TileShape& shape) {
+  const int lanes = tile_lanes(dst.width, src.width);
+  const int vector_bytes = lanes * dst.width;
+  const Footprint written = Footprint::written(dst, shape);
+  if ((written.start_bits | written.run_bytes) % vector_bytes == 0) return lanes;
+  const bool has_gaps = dst.span_bytes() > dst.plan.count * dst.width;
+  return written.run_bytes > (has_gaps ? 8 : 2) * vector_bytes ? lanes : 1;
+}
+
+struct BytesPerThread {
+  int64_t least;
+  int64_t most;
+};
+
+// Threads that have more to set up take more bytes. A small tensor waits for its slowest thread.
+BytesPerThread bytes_per_thread(const Plan& plan, int width) {
+  constexpr int64_t kSmallBytes = 3'000'000;
+  if (has_long_set_up(plan)) return {128, 128};
+  const int two_vectors = 2 * tile_lanes(plan.dst_width(), plan.src_width()) * width;
+  return {plan.count * width < kSmallBytes ? two_vectors : 32, 64};
+}
+
+class Quickest {
+ public:
+  Quickest(const Side& dst, const Side& src) : dst_(dst), src_(src) {}
+
+  // With its threads, and with twice as many and so on up to `most_threads`.
+  void consider(TileShape shape, int64_t most_threads) {
+    const TileCost forth(dst_, src_, shape);
+    std::optional<TileCost> back;
+    if (dst_.plan.action == Action::Swap) back.emplace(src_, dst_, shape);
+    for (; shape.threads <= most_threads; shape.threads *= 2) {
+      const float time =
+          forth.microseconds(shape.threads) + (back ? back->microseconds(shape.threads) : 0);
+      if (time < time_ && fits(dst_, src_, shape)) std::tie(time_, shape_) = std::pair(time, shape);
+    }
+  }
+
+  const std::optional<TileShape>& shape() const { return shape_; }
+
+ private:
+  const Side& dst_;
+  const Side& src_;
+  float time_ = INFINITY;
+  std::optional<TileShape> shape_;
+};
+
+// Whether small gaps cut a large destination into short rows that end inside sectors.
+bool is_padded(const Side& dst) {
+  const JointAxes& axes = dst.plan.axes;
+  if (dst.plan.action == Action::Swap || axes.size() < 2 || axes[0].dst_stride != dst.width)
+    return false;
+  const int64_t row = axes[0].size * dst.width;
+  const int64_t gap = axes[1].dst_stride - row;
+  return dst.plan.count * dst.width > kBytesThatL2Absorbs && row > 2 * kSectorBytes &&
+         row < 2 * kLineBytes && gap > 0 && gap < kVectorBytes / 2;
+}
+
+// A swap has no halo, so ragged runs leave it partial vectors on both sides. Many threads with an
+// element each cover those best, in small tiles whose neighbours follow soon.
+std::optional<TileShape> as_ragged_swap(const Side& dst, const Side& src, const TileShape& usual,
+                                        const Tuning& tuning) {
+  const Footprint forth = Footprint::written(dst, usual);
+  const Footprint back = Footprint::written(src, usual);
+  const bool is_ragged = (forth.start_bits | back.start_bits) %
+                             (int64_t{tile_lanes(dst.width, src.width)} * dst.width) !=
+                         0;
+  if (!is_ragged || dst.plan.count * dst.width < kBytesThatL2Absorbs) return std::nullopt;
+  TileShape shape =
+      tile_shape(dst, src, 2 * kLineBytes / dst.width, tuning.max_tile_bytes / 4 / dst.width);
+  shape.lanes = 1;
+  shape.threads = static_cast<int>(tuning.max_tile_threads);
+  shape.order = TileOrder::Src;
+  shape.prefetch = usual.prefetch;
+  return fits(dst, src, shape) ? std::optional(shape) : std::nullopt;
+}
+
+// What a tile leaves of the lines that it touches should be taken before L2 has dropped them.
+TileShape with_cache_hints(const Side& dst, const Side& src, TileShape shape) {
+  const Plan& plan = dst.plan;
+  const Footprint written = Footprint::written(dst, shape);
+  const Footprint read = Footprint::read(src, shape);
+  const bool reads_scraps = read.run_bytes < kLineBytes && written.run_bytes >= 4 * read.run_bytes;
+  const bool writes_sectors =
+      written.start_bits % kSectorBytes == 0 || written.run_bytes >= 4 * kLineBytes;
+  shape.order =
+      reads_scraps && writes_sectors && shape.halo == 0 ? TileOrder::Src : TileOrder::DstThenSrc;
+
+  const bool is_dense = src.span_bytes() < plan.count * src.width * 9 / 8;
+  const bool splits_lines = read.start_bits % kLineBytes != 0 && read.run_bytes >= kVectorBytes &&
+                            read.run_bytes < 8 * kLineBytes;
+  shape.prefetch = is_dense && (plan.action == Action::Swap ||
+                                (splits_lines && plan.count * src.width > kBytesThatL2Absorbs / 4));
+  shape.touch_edges = is_padded(dst);
+  return shape;
+}
+
+}  // namespace
+
+TileShape tile_shape(const Side& dst, const Side& src, int64_t dst_elements, int64_t elements) {
+  TileShape shape;
+  for (int axis = 0; axis < dst.order.size(); ++axis) shape.steps.push_back(1);
+  grow(shape, dst, src, dst_elements);
+  grow(shape, src, dst, elements);
+  shape.lanes = lanes_for(dst, src, shape);
+  return shape;
+}
+
+std::optional<TileShape> with_halo(const Side& dst, TileShape shape) {
+  const Footprint written = Footprint::written(dst, shape);
+  if (dst.plan.action == Action::Swap || written.run_axes.empty() ||
+      written.start_bits % kSectorBytes == 0 || written.run_bytes < kSectorBytes) {
+    return std::nullopt;
+  }
+  shape.halo_axis = written.run_axes.back();
+  const int64_t longest_lead = kSectorBytes - alignment_of(written.start_bits, kSectorBytes);
+  shape.halo = static_cast<int>(ceil_div(longest_lead, dst.stride(shape.halo_axis)));
+  if (shape.extent(shape.halo_axis) >= dst.plan.axes[shape.halo_axis].size) return std::nullopt;
+  return shape;
+}
+
+bool fits(const Side& dst, const Side& src, const TileShape& shape) {
+  constexpr int64_t kMaxReach = int64_t{UINT32_MAX} - 2 * kLineBytes;
+  int rank = 0;
+  int64_t reach = 0;
+  for (int axis = 0; axis < shape.steps.size(); ++axis) {
+    if (shape.extent(axis) == 1) continue;
+    const int64_t stride = std::max(dst.stride(axis), src.stride(axis));
+    if (++rank > kMaxTileRank || stride > kMaxReach) return false;
+    reach += (shape.extent(axis) - 1) * stride;
+  }
+  if (reach > kMaxReach) return false;
+  const bool swaps = dst.plan.action == Action::Swap;
+  return shared_bytes(src, shape) + (swaps ? shared_bytes(dst, shape) : 0) <= kMaxTileSharedBytes;
+}
+
+std::optional<TileShape> choose_tile(const Side& dst, const Side& src, const Tuning& tuning) {
+  constexpr int64_t kRunBytes[] = {64, 128, 256, 512, 2048, 4096, INT32_MAX};
+  constexpr int64_t kLeastThreads = 128;
+  const int width = std::max(dst.width, src.width);
+  const BytesPerThread per_thread = bytes_per_thread(dst.plan, width);
+  const auto threads_for = [&](int64_t bytes, int64_t each) {
+    return std::min(std::max(bytes / each, kLeastThreads), tuning.max_tile_threads);
+  };
+  const int64_t least_bytes = tuning.max_tile_bytes / 8;
+  Quickest quickest(dst, src);
+  // Smaller tiles than the least are for sources whose gaps take up shared memory.
+  for (int64_t bytes = tuning.max_tile_bytes;
+       bytes >= width && (bytes >= least_bytes || !quickest.shape()); bytes /= 2) {
+    const int64_t elements = bytes / width;
+    // Sectors that are touched early must stay in L2 until they are written.
+    const bool wants_least = elements * kMultiprocessors / 2 > dst.plan.count || is_padded(dst);
+    if (bytes > least_bytes && wants_least) continue;
+    TileShape last;
+    for (const int64_t run_bytes : kRunBytes) {
+      TileShape shape = tile_shape(dst, src, std::min(run_bytes / dst.width, elements), elements);
+      if (std::ranges::equal(shape.steps, last.steps)) continue;
+      last = shape;
+      shape.threads = static_cast<int>(threads_for(bytes, per_thread.most));
+      const int64_t most_threads = threads_for(bytes, per_thread.least);
+      quickest.consider(shape, most_threads);
+      if (const std::optional<TileShape> haloed = with_halo(dst, shape))
+        quickest.consider(*haloed, most_threads);
+    }
+  }
+  const std::optional<TileShape>& shape = quickest.shape();
+  if (!shape) return std::nullopt;
+  const TileShape usual = with_cache_hints(dst, src, *shape);
+  if (dst.plan.action != Action::Swap) return usual;
+  return as_ragged_swap(dst, src, usual, tuning).value_or(usual);
+}
+
+}  // namespace blit::cuda

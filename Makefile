@@ -23,11 +23,12 @@ python_with = $(shell $(active_python) tools/environment.py $(VENV) $(1))$(if \
 configure = cmake -S . -B $(1) $(if $(shell command -v ninja),-G Ninja) \
   -DPython_EXECUTABLE=$(call python_with) $(CMAKE_FLAGS)
 checkout_info := python/torch_blit_checkout.egg-info
+ptx_builds := $(BUILD)/ptx-7.5 $(BUILD)/ptx-8.0
 comma := ,
 cpp_build = $(BUILD)/test-$(subst $(comma),-,$(SANITIZER))
 
 .PHONY: build demo test test-cpp test-python test-gpu fuzz lint lint-workflows tidy reference \
-  wheel check-wheel check-packages clean
+  wheel check-wheel check-packages clean $(ptx_builds)
 .NOTPARALLEL:
 
 build:
@@ -52,8 +53,15 @@ test-cpp:
 test-python: build
 	$(call python_with,test) -m pytest $(PYTEST_FLAGS)
 
-test-gpu: build
-	$(call python_with,test) tools/check_gpu.py --logs $(BUILD)/gpu-checks $(GPU_FLAGS)
+test-gpu: build $(ptx_builds)
+	$(call python_with,test) tools/check_gpu.py $(GPU_FLAGS) --logs $(BUILD)/gpu-checks \
+	  --from-ptx $(ptx_builds)
+
+# An older card's code, which a newer card compiles from its PTX.
+$(ptx_builds): $(BUILD)/ptx-%:
+	TORCH_CUDA_ARCH_LIST=$*+PTX $(call configure,$@)
+	TORCH_CUDA_ARCH_LIST=$*+PTX cmake --build $@ --parallel $(MAX_JOBS)
+	cmake --install $@ --prefix $@/installed
 
 fuzz:
 	cmake -S test/fuzz -B $(BUILD)/fuzz -DCMAKE_CXX_COMPILER=clang++

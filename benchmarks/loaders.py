@@ -3,21 +3,11 @@
 Each calls `take(name, tensor)` for every tensor of the file, which by then is on the GPU.
 """
 
-from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
-from torch import Tensor
-
-Take = Callable[[str, Tensor], object]
-Loader = Callable[[Path, Take], None]
-
-
-def mapped(path: Path) -> dict[str, Tensor]:
-    """On the CPU, in a new mapping of the file."""
-    tensors: dict[str, Tensor] = import_module("safetensors.torch").load_file(path)
-    return tensors
+from torch_blit.bench.files import Loader, Take
 
 
 def _prefetch(path: Path, take: Take) -> None:

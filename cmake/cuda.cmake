@@ -18,7 +18,8 @@ elseif(NOT TORCH_CUDA_VERSION)
   set(reason "PyTorch ${TORCH_VERSION} has no CUDA")
 elseif(NOT BLIT_NVCC)
   set(reason "nvcc was not found")
-elseif(NOT TORCH_CUDA_VERSION MATCHES "^${nvcc_major}\\.")
+elseif(NOT TORCH_BLIT_WHEEL_PART AND NOT TORCH_CUDA_VERSION MATCHES "^${nvcc_major}\\.")
+  # The wheel has a runtime of its own, and a source build shares PyTorch's.
   set(reason "PyTorch uses CUDA ${TORCH_CUDA_VERSION}, but nvcc is ${nvcc_release}")
 elseif(nvcc_version VERSION_LESS 12.5)  # For cudaGetDriverEntryPointByVersion.
   set(reason "nvcc is ${nvcc_release}, and 12.5 or later is needed")

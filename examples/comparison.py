@@ -61,14 +61,9 @@ def compare(
     pytorch: Callable[[], Job],
     ours: Callable[[], Job],
     rounds: int = 5,
-    others: dict[str, Callable[[], Job]] | None = None,
 ) -> None:
     """Each side prepares a job, which is timed. Their last results must be equal to the bit."""
-    expected, report = _run(pytorch, setup.on_gpu, rounds)
-    reports = {"PyTorch": report}
-    for name, prepare in {**(others or {}), "torch-blit": ours}.items():
-        actual, reports[name] = _run(prepare, setup.on_gpu, rounds)
-        torch.testing.assert_close(actual, expected, rtol=0, atol=0)
-    width = max(map(len, reports))
-    print(f"{title}: same results")
-    print("\n".join(f"  {name:<{width}}{report}" for name, report in reports.items()))
+    expected, of_pytorch = _run(pytorch, setup.on_gpu, rounds)
+    actual, of_ours = _run(ours, setup.on_gpu, rounds)
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0)
+    print(f"{title}: same results\n  PyTorch   {of_pytorch}\n  torch-blit{of_ours}")

@@ -1,7 +1,7 @@
 """Loads GPT-2's safetensors file into a model: whole, and as one rank's columns in bfloat16.
 
 It takes openai-community/gpt2 from the Hugging Face Hub. With --small, or with no network, it saves
-random weights of the same shapes. Other loaders are timed too if they are installed.
+random weights of the same shapes.
 """
 
 import tempfile
@@ -13,11 +13,10 @@ import torch
 from comparison import Job, compare, options
 from huggingface_hub import hf_hub_download
 from models import gpt2
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 import torch_blit as blit
-from torch_blit.bench import loaders
 
 setup = options(__doc__)
 RANK, RANKS = 1, 4
@@ -44,18 +43,14 @@ def columns(tensor: Tensor) -> Tensor:
 
 
 def with_blit(path: Path, weights: Weights, cut: Cut) -> None:
-    saved = loaders.mapped(path)
+    saved = load_file(path)
     blit.foreach_copy_(weights.values(), [cut(saved[name]) for name in weights])
 
 
 def with_pytorch(path: Path, weights: Weights, cut: Cut) -> None:
-    saved = loaders.mapped(path)
+    saved = load_file(path)
     for name, weight in weights.items():
         weight.copy_(cut(saved[name]))
-
-
-def with_peer(load: loaders.Loader, path: Path, weights: Weights, cut: Cut) -> None:
-    load(path, lambda name, tensor: name in weights and weights[name].copy_(cut(tensor)))
 
 
 def prepare(
@@ -76,11 +71,9 @@ with tempfile.TemporaryDirectory() as temporary:
     file = checkpoint(Path(temporary))
     for title, how, to in [("whole", whole, torch.float32), ("a shard", columns, torch.bfloat16)]:
         job_of = partial(prepare, path=file, cut=how, dtype=to)
-        peers = loaders.peers() if setup.on_gpu else {}
         compare(
             f"GPT-2 from its file, {title}, in {to}",
             setup,
             partial(job_of, with_pytorch),
             partial(job_of, with_blit),
-            others={name: partial(job_of, partial(with_peer, way)) for name, way in peers.items()},
         )

@@ -2,9 +2,14 @@ import random
 
 import pytest
 import torch
-from support import DEVICES, PLACE_PAIRS, on_places
+from support import DEVICES, GPUS, PLACE_PAIRS, on_places
 
 import torch_blit as blit
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("two_gpus") and GPUS < 2:
+        pytest.skip("needs two GPUs, or the double")
 
 
 @pytest.fixture(params=[on_places(device) for device in DEVICES])

@@ -13,15 +13,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import check_kernels
+
 ROOT = Path(__file__).resolve().parent.parent
 TORCH_RELEASES = ("2.11", "2.12", "2.13", "2.14", "2.15", "2.16")
 ARCHITECTURES = "7.5;8.0;8.6;9.0;10.0;12.0+PTX"
 PLATFORM = "manylinux_2_28_x86_64"
 MAX_BYTES = 30_000_000
+# A static CUDA 12 runtime serves drivers for CUDA 12 and 13 alike.
 TOOLCHAIN = [
     *("gxx_linux-64=12", "sysroot_linux-64=2.28", "python=3.10", "pip", "cmake", "ninja"),
-    *("cuda-version=13.0", "cuda-nvcc-tools", "cuda-nvcc-impl", "cuda-nvcc-dev_linux-64"),
-    *("cuda-cudart-static", "cuda-cudart-dev", "patchelf"),
+    *("cuda-version=12.9", "cuda-nvcc-tools", "cuda-nvcc-impl", "cuda-nvcc-dev_linux-64"),
+    *("cuda-cudart-static", "cuda-cudart-dev", "cuda-cuobjdump", "patchelf"),
 ]
 TORCH_LIBRARIES = [
     f"lib{name}.so"
@@ -158,6 +161,7 @@ def main() -> None:
             for part in ["core", "cpu", "cuda"] if position == 0 else ["cpu", "cuda"]:
                 print(f"=== PyTorch {release}: {part}", flush=True)
                 build_part(part, torch, work, arguments.jobs)
+    check_kernels.check(work / "prebuilt" / "lib" / "libtorch_blit_core.so")
     wheel = package(work, ROOT / "dist")
     print(f"Wrote {wheel}, of {wheel.stat().st_size / 1e6:.1f} MB")
 

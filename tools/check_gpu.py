@@ -1,6 +1,6 @@
 """Runs every check that needs a GPU, and keeps a log of each.
 
-The checks share the card, so it should have no other work. They take about six minutes on an H100.
+The checks share the card, so it should have no other work. They take about ten minutes on an H100.
 """
 
 import argparse
@@ -8,6 +8,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -58,7 +59,37 @@ def sanitized(tool: str) -> Check:
     )
 
 
-def rounds_of_checks(cases: int, soak_seconds: int) -> list[list[Check]]:
+def on_two_gpus(gpus: int, scratch: Path) -> list[Check]:
+    """Two cards if there are two, and otherwise one that the double shows as two."""
+    command = [*PYTEST, "-n", "3", "-m", "two_gpus"]
+    if gpus > 1:
+        return [Check("two-gpus", command)]
+    toolkit = Path(shutil.which("nvcc") or "").resolve().parent.parent
+    source, double = ROOT / "test" / "two_gpus" / "double.cpp", scratch / "double.so"
+    flags = ["-std=c++20", "-O2", "-shared", "-fPIC", f"-I{toolkit / 'include'}"]
+    subprocess.run(["c++", *flags, source, "-o", double], check=True)
+    return [
+        Check(name, command, {"LD_PRELOAD": str(double), "DOUBLE_PEER_ACCESS": access})
+        for name, access in (("double-peers", "1"), ("double-apart", "0"))
+    ]
+
+
+def from_ptx(build: Path, scratch: Path) -> Check:
+    """The tests that reach the kernels, on a copy of the package that has this build's library."""
+    python = scratch / build.name
+    shutil.copytree(ROOT / "python", python)
+    shutil.copytree(build / "installed", python / "torch_blit", dirs_exist_ok=True)
+    tests = ["test/operators", "test/transfers/test_link.py", "test/drop_in/test_likeness.py"]
+    return Check(
+        build.name,
+        [*PYTEST, "-n", "4", *tests, "-m", "not large", "-k", "gpu or cuda or link"],
+        {"PYTHONPATH": os.pathsep.join([str(python), os.environ.get("PYTHONPATH", "")])},
+    )
+
+
+def rounds_of_checks(
+    cases: int, soak_seconds: int, other_machines: list[Check]
+) -> list[list[Check]]:
     """The checks of a round run side by side."""
     workers = ["-n", str(max((os.cpu_count() or 1) // 2, 1))]
     soaks = [
@@ -92,7 +123,8 @@ def rounds_of_checks(cases: int, soak_seconds: int) -> list[list[Check]]:
                 "opinfos",
                 [*PYTEST, *workers, "-rP", "test/drop_in/test_opinfos.py", "-k", "cuda"],
                 {"TORCH_BLIT_SLOW_TESTS": "1"},
-            )
+            ),
+            *other_machines,
         ],
     ]
 
@@ -115,13 +147,31 @@ def run(logs: Path, check: Check) -> bool:
     return done.returncode == 0
 
 
-def require_tools() -> None:
+def count_gpus() -> int:
     """Without a GPU every test would skip, and so pass."""
-    probe = "import torch, torch_blit as b; assert b.build_info.cuda and torch.cuda.is_available()"
-    if subprocess.run([sys.executable, "-c", probe], capture_output=True).returncode != 0:
+    probe = "import torch, torch_blit as b; print(b.build_info.cuda and torch.cuda.device_count())"
+    answer = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True).stdout
+    if not (gpus := int(answer.strip() or 0)):
         raise SystemExit("These checks need a GPU, and torch-blit built with CUDA.")
-    if shutil.which("compute-sanitizer") is None:
-        raise SystemExit("These checks need the CUDA Toolkit's compute-sanitizer on PATH.")
+    if not all(map(shutil.which, ["compute-sanitizer", "nvcc"])):
+        raise SystemExit("These checks need the CUDA Toolkit's compute-sanitizer and nvcc on PATH.")
+    return gpus
+
+
+def run_all(arguments: argparse.Namespace, scratch: Path) -> bool:
+    others = on_two_gpus(count_gpus(), scratch)
+    others += [from_ptx(build, scratch) for build in arguments.from_ptx]
+    rounds = rounds_of_checks(arguments.cases, arguments.soak_seconds, others)
+    known = [check.name for checks in rounds for check in checks]
+    if not set(arguments.names) <= set(known):
+        raise SystemExit(f"The checks are {', '.join(known)}.")
+    arguments.logs.mkdir(parents=True, exist_ok=True)
+    passed: list[bool] = []
+    for checks in rounds:
+        wanted = [check for check in checks if check.name in (arguments.names or known)]
+        with ThreadPoolExecutor(len(checks)) as pool:
+            passed += pool.map(partial(run, arguments.logs), wanted)
+    return all(passed)
 
 
 def main() -> None:
@@ -130,19 +180,9 @@ def main() -> None:
     parser.add_argument("--cases", type=int, default=100_000, help="random calls")
     parser.add_argument("--soak-seconds", type=int, default=180)
     parser.add_argument("--logs", type=Path, default=ROOT / "build" / "gpu-checks")
-    arguments = parser.parse_args()
-    rounds = rounds_of_checks(arguments.cases, arguments.soak_seconds)
-    known = [check.name for checks in rounds for check in checks]
-    if not set(arguments.names) <= set(known):
-        parser.error(f"the checks are {', '.join(known)}")
-    require_tools()
-    arguments.logs.mkdir(parents=True, exist_ok=True)
-    passed: list[bool] = []
-    for checks in rounds:
-        wanted = [check for check in checks if check.name in (arguments.names or known)]
-        with ThreadPoolExecutor(len(checks)) as pool:
-            passed += pool.map(partial(run, arguments.logs), wanted)
-    raise SystemExit(not all(passed))
+    parser.add_argument("--from-ptx", nargs="*", type=Path, default=[], help="older cards' builds")
+    with tempfile.TemporaryDirectory() as scratch:
+        raise SystemExit(not run_all(parser.parse_args(), Path(scratch)))
 
 
 if __name__ == "__main__":

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "csrc/cuda/choose_walk.h"
-
 namespace blit {
 namespace {
 
@@ -22,13 +20,15 @@ void resize_element(Plan& plan) {
   plan.conversion.dst = plan.conversion.src = {raw_dtype(static_cast<int>(width))};
 }
 
-void choose_and_split(Plan& plan, const PlanLimits& limits, const PlanSink& sink) {
+void split(Plan& plan, const PlanLimits& limits, const PlanSink& sink) {
   if (plan.axes.empty()) {
     plan.axes.push_back({1, plan.dst_width(), plan.src_width()});
   }
   plan.count = count_of(plan.axes);
   if (plan.count <= limits.max_count) {
-    choose_walk(plan, limits);
+    plan.walk = Walk::Strided;
+    plan.aligned = dst_alignment_bits(plan, 0, 0) % plan.dst_width() == 0 &&
+                   (!plan.reads_source() || src_alignment_bits(plan, 0, 0) % plan.src_width() == 0);
     sink(plan);
     return;
   }
@@ -45,7 +45,7 @@ void choose_and_split(Plan& plan, const PlanLimits& limits, const PlanSink& sink
     piece.src += begin * axis.src_stride;
     piece.axes[longest].size = begin == 0 ? cut : axis.size - cut;
     if (piece.axes[longest].size == 1) piece.axes.take(longest);
-    choose_and_split(piece, limits, sink);
+    split(piece, limits, sink);
   }
 }
 
@@ -53,7 +53,7 @@ void finish(Plan& plan, const PlanLimits& limits, const PlanSink& sink) {
   sort_and_merge(plan.axes, &JointAxis::dst_stride);
   const bool has_two_sides = plan.action == Action::Copy || plan.action == Action::Swap;
   if (has_two_sides && plan.conversion.moves_bits()) resize_element(plan);
-  choose_and_split(plan, limits, sink);
+  split(plan, limits, sink);
 }
 
 Plan start(Action action, Conversion conversion) {
@@ -81,7 +81,10 @@ Plan reshape_plan(Action action, const Pair& pair) {
 
 void plan_pair(Action action, const Pair& pair, const PlanLimits& limits, const PlanSink& sink) {
   const std::optional<JointAxes> axes = common_axes(pair);
-  if (!axes) return sink(reshape_plan(action, pair));
+  if (!axes) {
+    Plan plan = reshape_plan(action, pair);
+    return sink(plan);
+  }
   for_each_box(*axes, 0, pair.count, [&](const Box& box) {
     Plan plan = start(action, pair.conversion());
     plan.dst = pair.dst.address_at(box.position);

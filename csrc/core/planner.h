@@ -1,4 +1,4 @@
-// Turns layouts into Plans: pair the axes, sort, merge, resize the element, choose a walk, split.
+// Turns layouts into Plans: pair the axes, sort, merge, resize the element, split.
 #pragma once
 
 #include <functional>
@@ -10,11 +10,10 @@ namespace blit {
 
 struct PlanLimits {
   int64_t max_count = int64_t{1} << 30;  // Of one Plan, so that kernels can index in 32 bits.
-  int64_t min_ragged_row_vectors = 4;    // Shorter unaligned rows would be mostly edges.
-  int64_t min_tile_count = 1 << 17;      // For a transposition. Other thresholds are multiples.
 };
 
-using PlanSink = std::function<void(const Plan&)>;
+// A Plan comes with a walk that suits any layout. cuda::choose_walk() may give it a quicker one.
+using PlanSink = std::function<void(Plan&)>;
 
 // The first `count` elements of two layouts, matched in row-major order.
 struct Pair {

@@ -4,30 +4,28 @@
 #include "csrc/cpu/cursor.h"
 #include "csrc/cpu/tuning.h"
 
-namespace blit {
+namespace blit::cpu {
 namespace {
 
 constexpr int64_t kBytesPerThread = 64 << 10;
 
-void on_this_thread(int64_t count, int64_t /*grain*/, const cpu::RangeBody& body) {
-  body(0, count);
-}
+void on_this_thread(int64_t count, int64_t /*grain*/, const RangeBody& body) { body(0, count); }
 
 size_t item_at(const std::vector<int64_t>& starts, int64_t position) {
   return std::ranges::upper_bound(starts, position) - starts.begin() - 1;
 }
 
-void run_dense(Plan& plan, const DenseRun& run, int64_t begin, int64_t end, cpu::Stores stores) {
+void run_dense(Plan& plan, const DenseRun& dense, int64_t begin, int64_t end, Stores stores) {
   const int dst_width = plan.dst_width();
   const int src_width = plan.reads_source() ? plan.src_width() : 0;
-  plan.dst = run.dst + begin * dst_width;
-  plan.src = run.src + begin * src_width;
+  plan.dst = dense.dst + begin * dst_width;
+  plan.src = dense.src + begin * src_width;
   plan.count = end - begin;
   if (plan.action == Action::Copy)
-    return cpu::copy_bytes(plan.dst, plan.src, plan.count * dst_width, stores);
+    return copy_bytes(plan.dst, plan.src, plan.count * dst_width, stores);
   plan.walk = Walk::Dense;
   plan.axes = {{plan.count, dst_width, src_width}};
-  cpu::run(plan, on_this_thread, stores);
+  run(plan, on_this_thread, stores);
 }
 
 void run_box(Plan& plan, const SmallBox& box) {
@@ -40,7 +38,7 @@ void run_box(Plan& plan, const SmallBox& box) {
     plan.axes.push_back({box.sizes[i], box.dst_strides[i], box.src_strides[i]});
   sort_and_merge(plan.axes, &JointAxis::dst_stride);
   if (plan.axes.empty()) plan.axes.push_back({1, plan.dst_width(), plan.src_width()});
-  cpu::run(plan, on_this_thread);
+  run(plan, on_this_thread);
 }
 
 void run_slice(const Part& part, int64_t round, int64_t rounds) {
@@ -50,18 +48,18 @@ void run_slice(const Part& part, int64_t round, int64_t rounds) {
   const Plan whole = part.plan();
   Plan plan = whole;
   for_each_box(whole.axes, start_of(round), start_of(round + 1), [&](const Box& box) {
-    const cpu::Cursor first(whole.axes, part.dst, part.src, box.position);
+    const Cursor first(whole.axes, part.dst, part.src, box.position);
     plan.dst = first.dst();
     plan.src = first.src();
     plan.axes = axes_of(box, whole.axes);
     plan.count = count_of(plan.axes);
-    cpu::run(plan, on_this_thread);
+    run(plan, on_this_thread);
   });
 }
 
 }  // namespace
 
-void run_on_host(std::span<const Part> parts, int64_t round_bytes, cpu::ParallelFor parallel_for) {
+void run(std::span<const Part> parts, int64_t round_bytes, ParallelFor parallel_for) {
   std::vector<int64_t> starts{0};
   for (const Part& part : parts) starts.push_back(starts.back() + part.count * part.width);
   const int64_t bytes = starts.back();
@@ -83,13 +81,13 @@ void run_on_host(std::span<const Part> parts, int64_t round_bytes, cpu::Parallel
   });
 }
 
-void run_on_host(const FormulaBatch& batch, cpu::ParallelFor parallel_for) {
+void run(const FormulaBatch& batch, ParallelFor parallel_for) {
   std::vector<int64_t> starts{0};
   for (const DenseRun& run : batch.runs) starts.push_back(starts.back() + run.count);
   const int64_t bytes =
       starts.back() * (batch.conversion.dst.width() + batch.conversion.src.width());
   const auto stores =
-      bytes > cpu::tuning().streaming_work_bytes ? cpu::Stores::Streaming : cpu::Stores::ByWorkSize;
+      bytes > tuning().streaming_work_bytes ? Stores::Streaming : Stores::ByWorkSize;
   parallel_for(starts.back(), kBytesPerThread / batch.conversion.dst.width(),
                [&](int64_t begin, int64_t end) {
                  const auto formula = std::make_shared<Formula>(Formula{batch.terms, 0, {}});
@@ -108,7 +106,7 @@ void run_on_host(const FormulaBatch& batch, cpu::ParallelFor parallel_for) {
                });
 }
 
-void run_on_host(const Batch& batch, cpu::ParallelFor parallel_for, cpu::Stores stores) {
+void run(const Batch& batch, ParallelFor parallel_for, Stores stores) {
   std::vector<int64_t> starts{0};
   for (const DenseRun& run : batch.runs) starts.push_back(starts.back() + run.count);
   for (const SmallBox& box : batch.boxes) starts.push_back(starts.back() + box.count);
@@ -128,4 +126,4 @@ void run_on_host(const Batch& batch, cpu::ParallelFor parallel_for, cpu::Stores 
   });
 }
 
-}  // namespace blit
+}  // namespace blit::cpu

@@ -4,7 +4,7 @@
 
 #include <bit>
 
-namespace blit {
+namespace blit::cpu {
 namespace {
 
 constexpr int64_t kBlockBytesPerThread = 64 << 10;
@@ -17,7 +17,7 @@ using Ends = LayerOrigin;  // Where a block or a row is on both sides.
 
 void copy_on_this_thread(const Pair& pair, const PlanLimits& limits) {
   plan_copy(pair, limits, [](const Plan& plan) {
-    cpu::run(plan, [](int64_t count, int64_t, const cpu::RangeBody& body) { body(0, count); });
+    run(plan, [](int64_t count, int64_t, const RangeBody& body) { body(0, count); });
   });
 }
 
@@ -146,12 +146,11 @@ void copy_range(const BlockBatch& batch, const PlanLimits& limits, int64_t begin
 
 }  // namespace
 
-void copy_blocks_on_host(const BlockBatch& batch, const PlanLimits& limits,
-                         cpu::ParallelFor parallel_for) {
+void run(const BlockBatch& batch, const PlanLimits& limits, ParallelFor parallel_for) {
   const int64_t block_bytes = batch.block.count * batch.block.dst.element.width();
   parallel_for(std::ssize(batch.layers) * batch.entries,
                ceil_div(kBlockBytesPerThread, block_bytes),
                [&](int64_t begin, int64_t end) { copy_range(batch, limits, begin, end); });
 }
 
-}  // namespace blit
+}  // namespace blit::cpu

@@ -6,17 +6,17 @@
 namespace blit::cpu {
 namespace {
 
-constexpr int64_t kPlaneBytes = 1024;                 // Of one piece, in the source's dtype.
-constexpr int64_t kPitch = kPlaneBytes + kBlock * 8;  // The last piece may be a block longer.
+constexpr int64_t kPlaneBytes = 1024;                  // Of one piece, in the source's dtype.
+constexpr int64_t kPitch = kPlaneBytes + kBundle * 8;  // The last piece may be a bundle longer.
 using Planes = Buffer<kMaxChannels * kPitch>;
 
-// Calls `visit(dst, src, pixels)` on pieces of a block of pixels or more.
+// Calls `visit(dst, src, pixels)` on pieces of a bundle of pixels or more.
 template <class Visitor>
 void for_each_piece(const Work& work, JointAxes pieces, const JointAxis& pixels, int64_t cell_bytes,
                     const Visitor& visit) {
   const int64_t length = kPlaneBytes / cell_bytes;
   pieces.insert(0, pieces_of(pixels, length));
-  pieces[0].size = ceil_div(pixels.size - (kBlock - 1), length);
+  pieces[0].size = ceil_div(pixels.size - (kBundle - 1), length);
   work.share(count_of(pieces), work.element_grain(), [&](int64_t begin, int64_t end) {
     Cursor cursor(pieces, work.plan.dst, work.plan.src, begin);
     for (; begin < end; ++begin, cursor.advance(1)) {
@@ -37,7 +37,7 @@ bool walk_channels(const Work& work, const Grid& grid, int src_axis) {
   const bool splits = in_src.size < in_dst.size;
   const JointAxis channels = splits ? in_src : in_dst;
   const JointAxis pixels = splits ? in_dst : in_src;
-  if (channels.size > kMaxChannels || pixels.size < kBlock) return false;
+  if (channels.size > kMaxChannels || pixels.size < kBundle) return false;
   const bool interleaved = splits ? pixels.src_stride == channels.size * channels.src_stride
                                   : pixels.dst_stride == channels.size * channels.dst_stride;
   const ChannelLoop loop =

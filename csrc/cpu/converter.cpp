@@ -8,9 +8,9 @@ namespace blit::cpu {
 namespace {
 
 // Few enough that the reads of the first step and the writes of the last are in flight together.
-constexpr int64_t kBlocksFromMemory = 4;
+constexpr int64_t kBundlesFromMemory = 4;
 // In the cache only the calls count, as long as the buffers stay in its first level.
-constexpr int64_t kBlocksFromCache = 8;
+constexpr int64_t kBundlesFromCache = 8;
 
 DType part_of(DType complex) {
   if (complex == DType::ComplexHalf) return DType::Half;
@@ -23,10 +23,10 @@ DType raw_part_of(DType complex) {
   return complex == DType::ComplexDouble ? DType::Double : raw_dtype(width_of(complex) / 2);
 }
 
-void flip_blocks(SignFlip flip, int64_t width, Address dst, Address src, int64_t blocks) {
+void flip_bundles(SignFlip flip, int64_t width, Address dst, Address src, int64_t bundles) {
   visit_width(static_cast<int>(width), [=](auto bytes) {
     using Raw = Bits<decltype(bytes)::value>;
-    for (int64_t at = 0; at < blocks * kBlock * bytes; at += bytes) {
+    for (int64_t at = 0; at < bundles * kBundle * bytes; at += bytes) {
       store_unaligned(dst + at, flip(load_unaligned<Raw>(src + at)));
     }
   });
@@ -80,7 +80,7 @@ void Converter::tabulate() {
   if (to_width_ != 1 || from_width_ != 1 || steps_.size() < 2) return;
   uint8_t every_byte[sizeof(table_)];
   std::iota(std::begin(every_byte), std::end(every_byte), 0);
-  convert_blocks(address_of(table_), address_of(every_byte), sizeof(table_) / kBlock, {});
+  convert_bundles(address_of(table_), address_of(every_byte), sizeof(table_) / kBundle, {});
   tabulated_ = true;
 }
 
@@ -90,27 +90,27 @@ void Converter::convert(Address dst, Address src, int64_t count, const Hints& wi
   int64_t done = 0;
   if (hints.stream && dst % kLineBytes != 0) {
     done = std::min((-dst & (kLineBytes - 1)) / to_width_, count);
-    count < kBlock ? convert_few(dst, src, done, hints) : convert_part(dst, src, 0, done, hints);
+    count < kBundle ? convert_few(dst, src, done, hints) : convert_part(dst, src, 0, done, hints);
   }
-  const int64_t blocks = (count - done) / kBlock;
-  convert_blocks(dst + done * to_width_, src + done * from_width_, blocks, hints);
-  done += blocks * kBlock;
+  const int64_t bundles = (count - done) / kBundle;
+  convert_bundles(dst + done * to_width_, src + done * from_width_, bundles, hints);
+  done += bundles * kBundle;
   if (done == count) return;
-  if (count < kBlock) {
+  if (count < kBundle) {
     return convert_few(dst + done * to_width_, src + done * from_width_, count - done, hints);
   }
-  // The last block moves back, and converts some elements twice.
-  const int64_t last = count - kBlock;
+  // The last bundle moves back, and converts some elements twice.
+  const int64_t last = count - kBundle;
   dst += last * to_width_;
   src += last * from_width_;
-  hints.stream ? convert_part(dst, src, done - last, kBlock, hints)
-               : convert_blocks(dst, src, 1, hints);
+  hints.stream ? convert_part(dst, src, done - last, kBundle, hints)
+               : convert_bundles(dst, src, 1, hints);
 }
 
 void Converter::convert_part(Address dst, Address src, int64_t begin, int64_t end,
                              const Hints& hints) const {
-  Buffer<kBlock * kMaxWidth> out;
-  convert_blocks(out.address(), src, 1, {false, hints.ahead});
+  Buffer<kBundle * kMaxWidth> out;
+  convert_bundles(out.address(), src, 1, {false, hints.ahead});
   loops_.copy(dst + begin * to_width_, out.address() + begin * to_width_, (end - begin) * to_width_,
               {hints.stream, 0});
 }
@@ -119,46 +119,47 @@ void Converter::convert_rows(Address dst, Address src, const JointAxis& along,
                              int64_t length) const {
   const auto [loop, parts] = steps_[0];
   const auto [rows, dst_stride, src_stride] = along;
-  const int64_t last = length - kBlock;
+  const int64_t last = length - kBundle;
   const Hints hints;
   for (int64_t i = 0; i < rows; ++i, dst += dst_stride, src += src_stride) {
-    loop(pointer_at(dst), pointer_at(src), length / kBlock * parts, hints);
-    if (length % kBlock == 0) continue;
+    loop(pointer_at(dst), pointer_at(src), length / kBundle * parts, hints);
+    if (length % kBundle == 0) continue;
     loop(pointer_at(dst + last * to_width_), pointer_at(src + last * from_width_), parts, hints);
   }
 }
 
-// Less than a block is padded to one, so that an edge takes the same code as the rest.
+// Less than a bundle is padded to one, so that an edge takes the same code as the rest.
 void Converter::convert_few(Address dst, Address src, int64_t count, const Hints& hints) const {
-  Buffer<kBlock * kMaxWidth> in;
-  Buffer<kBlock * kMaxWidth> out;
-  memset(pointer_at(in.address()), 0, kBlock * from_width_);
+  Buffer<kBundle * kMaxWidth> in;
+  Buffer<kBundle * kMaxWidth> out;
+  memset(pointer_at(in.address()), 0, kBundle * from_width_);
   loops_.copy(in.address(), src, count * from_width_, {false, hints.ahead});
-  convert_blocks(out.address(), in.address(), 1, {});
+  convert_bundles(out.address(), in.address(), 1, {});
   loops_.copy(dst, out.address(), count * to_width_, {hints.stream, 0});
 }
 
-void Converter::convert_blocks(Address dst, Address src, int64_t blocks, const Hints& hints) const {
-  if (tabulated_) return loops_.look_up(pointer_at(dst), pointer_at(src), blocks, table_, hints);
+void Converter::convert_bundles(Address dst, Address src, int64_t bundles,
+                                const Hints& hints) const {
+  if (tabulated_) return loops_.look_up(pointer_at(dst), pointer_at(src), bundles, table_, hints);
   if (is_one_step()) {
-    return steps_[0].loop(pointer_at(dst), pointer_at(src), blocks * steps_[0].parts, hints);
+    return steps_[0].loop(pointer_at(dst), pointer_at(src), bundles * steps_[0].parts, hints);
   }
-  Buffer<kBlocksFromCache * kBlock * kMaxWidth> buffers[2];
-  const int64_t most = hints.stream || hints.ahead != 0 ? kBlocksFromMemory : kBlocksFromCache;
-  for (int64_t done = 0; done < blocks; done += most) {
-    const int64_t now = std::min(most, blocks - done);
+  Buffer<kBundlesFromCache * kBundle * kMaxWidth> buffers[2];
+  const int64_t most = hints.stream || hints.ahead != 0 ? kBundlesFromMemory : kBundlesFromCache;
+  for (int64_t done = 0; done < bundles; done += most) {
+    const int64_t now = std::min(most, bundles - done);
     int stages_left = int{flips_.before.active()} + steps_.size() + int{flips_.after.active()};
     Address from = 0;
-    Address to = src + done * kBlock * from_width_;
+    Address to = src + done * kBundle * from_width_;
     const auto next_stage = [&] {
       from = to;
       --stages_left;
-      to = stages_left == 0 ? dst + done * kBlock * to_width_ : buffers[stages_left % 2].address();
+      to = stages_left == 0 ? dst + done * kBundle * to_width_ : buffers[stages_left % 2].address();
     };
     int64_t ahead = hints.ahead;
     if (flips_.before.active()) {
       next_stage();
-      flip_blocks(flips_.before, from_width_, to, from, now);
+      flip_bundles(flips_.before, from_width_, to, from, now);
       ahead = 0;
     }
     for (const Step& step : steps_) {
@@ -170,7 +171,7 @@ void Converter::convert_blocks(Address dst, Address src, int64_t blocks, const H
     }
     if (flips_.after.active()) {
       next_stage();
-      flip_blocks(flips_.after, to_width_, to, from, now);
+      flip_bundles(flips_.after, to_width_, to, from, now);
     }
   }
 }

@@ -23,7 +23,7 @@ class Converter {
     convert(dst, src, count, hints);
   }
 
-  // A row of `length` elements at each step of `along`. Needs one step, and a block or more.
+  // A row of `length` elements at each step of `along`. Needs one step, and a bundle or more.
   void convert_rows(Address dst, Address src, const JointAxis& along, int64_t length) const;
 
  private:
@@ -38,9 +38,9 @@ class Converter {
 
   void convert(Address dst, Address src, int64_t count, const Hints& wishes) const;
   void convert_few(Address dst, Address src, int64_t count, const Hints& hints) const;
-  // Reads one whole block, and writes its elements from `begin` to `end`.
+  // Reads one whole bundle, and writes its elements from `begin` to `end`.
   void convert_part(Address dst, Address src, int64_t begin, int64_t end, const Hints& hints) const;
-  void convert_blocks(Address dst, Address src, int64_t blocks, const Hints& hints) const;
+  void convert_bundles(Address dst, Address src, int64_t bundles, const Hints& hints) const;
 
   const Loops& loops_;
   int64_t to_width_;

@@ -57,7 +57,7 @@ const float* Evaluator::Factors::at(const Offsets& offsets, float* room) const {
     const int64_t step = indexer_.linear_step();
     if (step == 0) {
       std::fill_n(room + done, now, read(offset));
-    } else if (step == width_of(factor_.dtype) && now >= kBlock) {
+    } else if (step == width_of(factor_.dtype) && now >= kBundle) {
       to_float_(address_of(room + done), factor_.address + offset, now);
     } else {
       for (int64_t i = 0; i < now; ++i) room[done + i] = read(offset + i * step);

@@ -10,7 +10,7 @@
 namespace blit::cpu {
 
 constexpr int64_t kLineBytes = 64;
-constexpr int64_t kBlock = 64;  // Elements. A block of any dtype is whole cache lines.
+constexpr int64_t kBundle = 64;  // Elements. A bundle of any dtype is whole cache lines.
 constexpr int kDTypeCount = static_cast<int>(DType::ComplexDouble) + 1;
 constexpr int kMaxChannels = 4;
 
@@ -40,10 +40,10 @@ struct Rows {
 };
 
 // To stream, `dst` must start a cache line.
-using CastLoop = void (*)(char* dst, const char* src, int64_t blocks, const Hints& hints);
+using CastLoop = void (*)(char* dst, const char* src, int64_t bundles, const Hints& hints);
 // Column i of `src` becomes the row at `dst + i * pitch`.
 using TransposeLoop = void (*)(Address dst, int64_t pitch, const Rows& src, int64_t columns);
-// Between interleaved channels and planes that are `pitch` apart. Needs a block of pixels or more.
+// Between interleaved channels and planes that are `pitch` apart. Needs a bundle of pixels or more.
 using ChannelLoop = void (*)(char* dst, const char* src, int64_t pitch, int64_t pixels,
                              int64_t ahead);
 // Fills each cell with the one element that it has in the source. Only cells of whole cache lines
@@ -51,7 +51,7 @@ using ChannelLoop = void (*)(char* dst, const char* src, int64_t pitch, int64_t 
 using SpreadLoop = void (*)(Address dst, Address src, const Cells& cells, bool stream);
 using AddLoop = void (*)(Address dst, int64_t bytes, Bits128 pattern, int64_t ahead);
 // Terms of a sequence, for the positions `first + i * stride`.
-using SequenceLoop = void (*)(Address dst, int64_t blocks, uint64_t start, uint64_t step,
+using SequenceLoop = void (*)(Address dst, int64_t bundles, uint64_t start, uint64_t step,
                               int64_t first, int64_t stride);
 
 // Addresses may have any alignment. A `pattern` is an element repeated to fill 16 bytes. The
@@ -66,7 +66,7 @@ struct Loops {
   void (*swap)(Address a, Address b, int64_t bytes, const Hints& hints);
   void (*fill)(Address dst, int64_t count, int64_t width, Bits128 pattern, const Hints& hints);
   void (*fence)();  // Orders this thread's streaming stores before its later ones.
-  void (*look_up)(char* dst, const char* src, int64_t blocks, const uint8_t* table,
+  void (*look_up)(char* dst, const char* src, int64_t bundles, const uint8_t* table,
                   const Hints& hints);
   // `from` may be `values`.
   void (*scale_and_shift)(float* values, const float* from, const float* scales,

@@ -133,7 +133,7 @@ void RowAction::add_row(Address dst, int64_t count, int64_t ahead) const {
   if (keeps_bits()) return add(dst, count * dst_width_, pattern_, ahead);
   const Element element = plan_.conversion.dst;
   if (element == Element{DType::Half} || element == Element{DType::BFloat16}) {
-    const int64_t whole = count / kBlock * kBlock;
+    const int64_t whole = count / kBundle * kBundle;
     loops_.add[index_of(element.dtype)](dst, whole * dst_width_, pattern_, ahead);
     if (whole == count) return;
     dst += whole * dst_width_;
@@ -159,7 +159,7 @@ void RowAction::sequence_row(Address dst, int64_t first, int64_t stride, int64_t
   // The first piece ends on a cache line, so that the others are whole lines.
   int64_t now = count <= most ? count : most - dst % kLineBytes / dst_width_;
   for (; count > 0; now = std::min(most, count)) {
-    generate(terms.address(), ceil_div(now, kBlock), plan_.value.bits.low, plan_.step, first,
+    generate(terms.address(), ceil_div(now, kBundle), plan_.value.bits.low, plan_.step, first,
              stride);
     write_(dst, terms.address(), now, {hints.stream, 0, hints.dst_ahead});
     dst += now * dst_width_;
@@ -215,7 +215,7 @@ void RowAction::stream_cells(Address dst, Address src, const JointAxis& along, i
 
 int64_t RowAction::cells_per_piece(int64_t length) const {
   const int64_t most = kPieceBytes / (length * std::max(dst_width_, src_width_));
-  return most > kBlock ? most - most % kBlock : most;  // Whole blocks, and whole cache lines.
+  return most > kBundle ? most - most % kBundle : most;  // Whole bundles, and whole cache lines.
 }
 
 void RowAction::on_few_cells(Address dst, Address src, const JointAxis& along, int64_t length,

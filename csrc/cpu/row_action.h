@@ -19,7 +19,7 @@ class RowAction {
 
   // Whether on_cells() casts cells of this length where they lie, without gathering them.
   bool casts_directly(int64_t length) const {
-    return plan_.action == Action::Cast && length >= kBlock && write_.is_one_step();
+    return plan_.action == Action::Cast && length >= kBundle && write_.is_one_step();
   }
 
   // Whether on_row() takes this axis.

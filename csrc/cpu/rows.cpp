@@ -31,7 +31,7 @@ void walk_joined_rows(const Work& work, JointAxes axes, int64_t ahead) {
       int64_t held = 0;
       for (int64_t i = 0; i < now; ++i) {
         const Address src = cursor.src() + i * rows.src_stride;
-        // The prefetching of the cast, which goes by blocks, serves ragged rows badly.
+        // The prefetching of the cast, which goes by bundles, serves ragged rows badly.
         prefetch_runs(src + ahead, src_bytes, 1, 0);
         work.row_action.on_row(joined.address() + held, src, row, {});
         held += rows.dst_stride;
@@ -53,8 +53,8 @@ void walk_joined_rows(const Work& work, JointAxes axes, int64_t ahead) {
 
 bool is_long_row(const Work& work, int64_t length) {
   if (length > RowAction::kMaxCell) return true;
-  // A cast pads a ragged end to a whole block, which a short row would mostly consist of.
-  const bool few_edges = length % kBlock == 0 || (work.prefetch && length >= 2 * kBlock);
+  // A cast pads a ragged end to a whole bundle, which a short row would mostly consist of.
+  const bool few_edges = length % kBundle == 0 || (work.prefetch && length >= 2 * kBundle);
   return length * work.widest() >= work.tuning.min_row_bytes &&
          (work.row_action.keeps_bits() || few_edges);
 }
@@ -76,11 +76,11 @@ void walk_rows(const Work& work, const JointAxes& axes) {
     hints.stream = false;
   }
 
-  // Threads part at whole blocks, so that they seldom share a cache line.
+  // Threads part at whole bundles, so that they seldom share a cache line.
   const int64_t count = work.plan.count;
-  work.share(ceil_div(count, kBlock), work.row_grain(), [&](int64_t begin, int64_t end) {
-    Cursor cursor(axes, work.plan.dst, work.plan.src, begin * kBlock);
-    for (int64_t left = std::min(end * kBlock, count) - begin * kBlock; left > 0;) {
+  work.share(ceil_div(count, kBundle), work.row_grain(), [&](int64_t begin, int64_t end) {
+    Cursor cursor(axes, work.plan.dst, work.plan.src, begin * kBundle);
+    for (int64_t left = std::min(end * kBundle, count) - begin * kBundle; left > 0;) {
       const int64_t now = std::min(row.size - cursor.step(0), left);
       work.prefetch_edges(cursor.dst() + hints.dst_ahead, now * work.dst_width);
       work.row_action.on_row(cursor.dst(), cursor.src(), {now, row.dst_stride, row.src_stride},

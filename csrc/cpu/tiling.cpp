@@ -6,7 +6,7 @@ namespace blit::cpu {
 namespace {
 
 // Takes in the axis that continues this side's memory, if there is one.
-bool extend(Side& side, int64_t JointAxis::*stride, JointAxes& unclaimed) {
+bool extend(MatrixSide& side, int64_t JointAxis::*stride, JointAxes& unclaimed) {
   // With a few tiles to a side, a ragged last one no longer matters.
   if (side.count >= 2 * kMaxTileSide) return false;
   for (int i = 0; i < unclaimed.size(); ++i) {
@@ -27,7 +27,7 @@ int64_t piece_length(int64_t count, int64_t most, int64_t cell_bytes) {
   return round_up(ceil_div(count, ceil_div(count, most / unit * unit)), unit);
 }
 
-void list_offsets(const Side& side, int64_t JointAxis::*stride, int64_t first, int64_t count,
+void list_offsets(const MatrixSide& side, int64_t JointAxis::*stride, int64_t first, int64_t count,
                   int64_t* offsets) {
   const JointAxis inner = side.axes[0];
   Cursor cursor(side.axes, 0, 0, first);

@@ -13,7 +13,7 @@ namespace blit::cpu {
 constexpr int64_t kMaxTileSide = 512;  // Cells.
 
 // The rows, or the columns, of the matrix.
-struct Side {
+struct MatrixSide {
   JointAxes axes;
   int64_t count;
   int64_t per_tile;
@@ -40,8 +40,8 @@ class Tiling {
 
  private:
   const Plan& plan_;
-  Side rows_;
-  Side columns_;
+  MatrixSide rows_;
+  MatrixSide columns_;
   JointAxes tiles_;
   bool pays_;
 };

@@ -45,8 +45,8 @@ bool has_short_uniform_rows(const Work& work, const JointAxes& axes) {
   const JointAxis row = axes[0];
   if (axes.size() == 1 || row.dst_stride != work.dst_width) return false;
   const int64_t bytes = row.size * work.dst_width;
-  const bool adjoin =
-      axes[1].dst_stride == bytes && axes[1].src_stride == work.src_width && axes[1].size >= kBlock;
+  const bool adjoin = axes[1].dst_stride == bytes && axes[1].src_stride == work.src_width &&
+                      axes[1].size >= kBundle;
   if ((bytes < kMinUniformRowBytes && !adjoin) || bytes > kMaxUniformRowBytes) return false;
   // Only a call of its own streams a row that ends inside a cache line.
   const bool ragged_stream =

@@ -1,6 +1,6 @@
 #include "csrc/cuda/choose_walk.h"
 
-namespace blit {
+namespace blit::cuda {
 namespace {
 
 // A swap writes both sides in vectors, so their boundaries must fall on the same elements.
@@ -41,7 +41,7 @@ bool takes_vectors(const Plan& plan) {
   return plan.aligned && (plan.action != Action::Swap || plan.conversion.moves_bits());
 }
 
-bool rows_pay(const Plan& plan, const PlanLimits& limits) {
+bool rows_pay(const Plan& plan, const WalkLimits& limits) {
   if (!takes_vectors(plan) || plan.axes[0].dst_stride != plan.dst_width()) return false;
   if (plan.action == Action::Swap && !(src_follows(plan) && vectors_line_up(plan))) return false;
   return plan.axes.size() == 1 || has_whole_vectors(plan) ||
@@ -56,7 +56,7 @@ bool has_short_ragged_rows(const Plan& plan) {
 
 // A tile's set-up and its barrier cost about half a microsecond. The less well the other walks suit
 // a layout, the sooner that is repaid.
-bool tiles_pay(const Plan& plan, const PlanLimits& limits) {
+bool tiles_pay(const Plan& plan, const WalkLimits& limits) {
   constexpr int64_t kSectorBytes = 32;
   constexpr int64_t kLongRowBytes = 2048;
   if (!takes_vectors(plan) || !plan.reads_source() || plan.action == Action::Add) return false;
@@ -78,7 +78,7 @@ bool tiles_pay(const Plan& plan, const PlanLimits& limits) {
 }
 
 // With few elements, latency is all: ragged or gathered vectors take longer than elements do.
-bool is_too_small_for_rows(const Plan& plan, const PlanLimits& limits) {
+bool is_too_small_for_rows(const Plan& plan, const WalkLimits& limits) {
   return has_short_ragged_rows(plan) ||
          (plan.count < 2 * limits.min_tile_count && !has_even_rows(plan));
 }
@@ -91,22 +91,21 @@ bool transposes(const Plan& plan) {
          });
 }
 
-bool suits_rows(const Plan& plan, const PlanLimits& limits) {
+bool suits_rows(const Plan& plan, const WalkLimits& limits) {
   return rows_pay(plan, limits) && !transposes(plan) && !has_short_ragged_rows(plan);
 }
 
-Walk repeated_walk(const Plan& plan, const PlanLimits& limits) {
+Walk repeated_walk(const Plan& plan, const WalkLimits& limits) {
   if (plan.walk == Walk::Reshape) return Walk::Reshape;
   if (!rows_pay(plan, limits)) return Walk::Strided;
   return plan.axes.size() == 1 && src_follows(plan) ? Walk::Dense : Walk::Rows;
 }
 
-void choose_walk(Plan& plan, const PlanLimits& limits) {
-  plan.aligned = dst_alignment_bits(plan, 0, 0) % plan.dst_width() == 0 &&
-                 (!plan.reads_source() || src_alignment_bits(plan, 0, 0) % plan.src_width() == 0);
+void choose_walk(Plan& plan, const WalkLimits& limits) {
+  if (plan.walk == Walk::Reshape) return;
   plan.walk = tiles_pay(plan, limits) ? Walk::Tile : repeated_walk(plan, limits);
   if (plan.walk == Walk::Rows && (transposes(plan) || is_too_small_for_rows(plan, limits)))
     plan.walk = Walk::Strided;
 }
 
-}  // namespace blit
+}  // namespace blit::cuda

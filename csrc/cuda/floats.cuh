@@ -19,16 +19,13 @@ BLIT_DEVICE void visit_scalable(DType dtype, const Visitor& visitor) {
   using Usual = UsualFloat<Width>;
   if (Width == 4 || dtype == (Width == 1 ? DType::Float8_e4m3fn : DType::BFloat16))
     return visitor(std::type_identity<Usual>{});
-  switch (dtype) {
-#define BLIT_CASE(id, name, width, type)                                                          \
-  case DType::id:                                                                                 \
-    if constexpr (Width == (width) && Rounding::knows(DType::id) && !std::is_same_v<type, Usual>) \
-      return visitor(std::type_identity<type>{});                                                 \
-    break;
-    BLIT_DTYPES(BLIT_CASE)
-#undef BLIT_CASE
-  }
-  __builtin_unreachable();
+  visit_dtype<Width>(dtype, [&]<class T>(std::type_identity<T> type) {
+    if constexpr (Rounding::knows(kDTypeOf<T>) && !std::is_same_v<T, Usual>) {
+      visitor(type);
+    } else {
+      __builtin_unreachable();
+    }
+  });
 }
 
 template <class T, int Width, int Lanes>

@@ -4,8 +4,8 @@
 #include <bit>
 
 #include "csrc/core/batch.h"
-#include "csrc/cuda/scaled/quantization.h"
 #include "csrc/core/reduction.h"
+#include "csrc/cuda/scaled/quantization.h"
 #include "csrc/cuda/tuning.h"
 
 struct CUstream_st;
@@ -57,12 +57,12 @@ void find_invalid_key(Address keys, int64_t count, int64_t limit, Address result
                       const Launcher& launcher);
 
 // At most half full, which keeps the probes short.
-inline int64_t sparse_table_slots(int64_t count) {
+inline int64_t sparse_table_buckets(int64_t count) {
   return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(2 * count)));
 }
 
 // Scatters values of dst's element type to the row-major positions `keys`, skipping invalid ones.
-// `table` is sparse_table_slots() zeroed uint64s.
+// `table` is sparse_table_buckets() zeroed uint64s.
 void set_sparse(const Layout& dst, Address keys, Address values, int64_t count, Address table,
                 const Launcher& launcher);
 

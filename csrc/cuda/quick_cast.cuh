@@ -8,24 +8,22 @@
 
 namespace blit::cuda {
 
-constexpr bool is_everyday_float(DType dtype) {
+constexpr bool is_model_float(DType dtype) {
   return dtype == DType::Float || dtype == DType::BFloat16 || dtype == DType::Half ||
          dtype == DType::Float8_e4m3fn;
 }
 
-inline bool is_everyday_cast(const Conversion& conversion) {
-  const auto [to, from] = std::pair(conversion.dst, conversion.src);
-  return is_everyday_float(to.dtype) &&
-         (is_everyday_float(from.dtype) || from.dtype == DType::Byte) &&
-         to.width() != from.width() && !to.neg && !from.neg;
+inline bool is_quick_cast(const Conversion& conversion) {
+  const DType to = conversion.dst.dtype;
+  const DType from = conversion.src.dtype;
+  return conversion == Conversion{{to}, {from}} && is_model_float(to) &&
+         (is_model_float(from) || from == DType::Byte) && width_of(to) != width_of(from);
 }
 
+// For a Conversion that is nothing but its two dtypes.
 template <int DstWidth, int SrcWidth>
-struct EverydayCast {
-  static constexpr int kDst = DstWidth;
-  static constexpr int kSrc = SrcWidth;
-  DType to;
-  DType from;
+struct QuickCast : CastBase<DstWidth, SrcWidth> {
+  using CastBase<DstWidth, SrcWidth>::CastBase;
 
   BLIT_DEVICE void prepare() {}
 
@@ -33,10 +31,10 @@ struct EverydayCast {
   BLIT_DEVICE void convert(Vector<DstWidth, Lanes> (&out)[Count],
                            Vector<SrcWidth, Lanes> (&in)[Count]) const {
     if constexpr (SrcWidth == 1) {
-      if (from == DType::Byte) return convert_from<uint8_t>(out, in);
+      if (this->from == DType::Byte) return convert_from<uint8_t>(out, in);
     }
     visit_float<SrcWidth>(
-        from, [&]<class From>(std::type_identity<From>) { convert_from<From>(out, in); });
+        this->from, [&]<class From>(std::type_identity<From>) { convert_from<From>(out, in); });
   }
 
  private:
@@ -51,7 +49,7 @@ struct EverydayCast {
   template <class From, int Lanes, int Count>
   BLIT_DEVICE void convert_from(Vector<DstWidth, Lanes> (&out)[Count],
                                 const Vector<SrcWidth, Lanes> (&in)[Count]) const {
-    visit_float<DstWidth>(to, [&]<class To>(std::type_identity<To>) {
+    visit_float<DstWidth>(this->to, [&]<class To>(std::type_identity<To>) {
       BLIT_UNROLL
       for (int k = 0; k < Count; ++k) {
         float values[Lanes];
@@ -66,14 +64,12 @@ struct EverydayCast {
 // As visit_transfer(), for the walks that small tensors take.
 template <class Visitor>
 void visit_quick_transfer(const Plan& plan, const Visitor& visitor) {
-  const Conversion& conversion = plan.conversion;
-  if (!is_everyday_cast(conversion)) return visit_transfer(plan, visitor);
+  if (!is_quick_cast(plan.conversion)) return visit_transfer(plan, visitor);
   visit_scalable_width(plan.dst_width(), [&](auto dst) {
     constexpr int kDst = decltype(dst)::value;
     visit_scalable_width(plan.src_width(), [&](auto src) {
       constexpr int kSrc = decltype(src)::value;
-      if constexpr (kDst != kSrc)
-        visitor(EverydayCast<kDst, kSrc>{conversion.dst.dtype, conversion.src.dtype});
+      if constexpr (kDst != kSrc) visitor(QuickCast<kDst, kSrc>(plan));
     });
   });
 }

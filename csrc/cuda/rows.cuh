@@ -1,7 +1,7 @@
-// The Dense and Rows walks. Each row is cut into slots, one vector each, that are aligned in the
-// destination. The slots at a row's ends hang over it, and store only the lanes that are inside:
+// The Dense and Rows walks. Each row is cut into seats, one vector each, that are aligned in the
+// destination. The seats at a row's ends hang over it, and store only the lanes that are inside:
 //
-//   destination   [..ab][cdef][ghij][k...]    a thread takes a few slots
+//   destination   [..ab][cdef][ghij][k...]    a thread takes a few seats
 //   source       [.abc][defg][hijk]           cdef is cut out of two aligned loads
 //
 // The source may have any alignment or stride. runs.cuh has the kernel.
@@ -30,14 +30,14 @@ inline JointAxes grouped_rows(const Plan& plan, const Tuning& tuning) {
   return ordered;
 }
 
-// How each row of a Plan is cut into slots for vectors, counting those that hang over its ends.
-struct RowSlots {
+// How each row of a Plan is cut into seats for vectors, counting those that hang over its ends.
+struct RowSeats {
   Divisor<uint32_t> per_row;
   int run;
   int alignment_mask;
 
-  RowSlots() = default;
-  RowSlots(const Plan& plan, int lanes, const Tuning& tuning)
+  RowSeats() = default;
+  RowSeats(const Plan& plan, int lanes, const Tuning& tuning)
       : run(static_cast<int>(plan.axes[0].size)) {
     const int64_t width = plan.dst_width();
     const int64_t vector_bytes = lanes * width;
@@ -55,34 +55,34 @@ struct RowSlots {
 template <class Map = IndexMap>
 struct RowGeometry {
   static constexpr bool kAnyGrid = false;
-  RowSlots slots;
-  uint32_t slot_count;
+  RowSeats seats;
+  uint32_t seat_count;
   int64_t src_stride;
   Map rows;
 
   RowGeometry() = default;
   RowGeometry(const Plan& plan, int lanes, const Tuning& tuning)
-      : slots(plan, lanes, tuning),
-        slot_count(slots.in_all(plan)),
+      : seats(plan, lanes, tuning),
+        seat_count(seats.in_all(plan)),
         src_stride(plan.axes[0].src_stride),
         rows({plan.dst, plan.src}, grouped_rows(plan, tuning)) {}
 
   template <int Width, int Lanes, int Count>
   BLIT_DEVICE void locate(uint32_t block, Place (&places)[Count], Window (&windows)[Count]) const {
     uint32_t row[Count];
-    uint32_t slot[Count];
+    uint32_t seat[Count];
     BLIT_UNROLL
     for (int k = 0; k < Count; ++k) {
       row[k] = (block * Count + k) * blockDim.x + threadIdx.x;
-      const bool exists = row[k] < slot_count;
-      slot[k] = slots.per_row.split(row[k]);
-      if (!exists) slot[k] = slots.per_row.value();  // Past the end of any row.
+      const bool exists = row[k] < seat_count;
+      seat[k] = seats.per_row.split(row[k]);
+      if (!exists) seat[k] = seats.per_row.value();  // Past the end of any row.
     }
     rows.locate(row, places);
     BLIT_UNROLL
     for (int k = 0; k < Count; ++k) {
       windows[k] =
-          enter_slot<Width, Lanes>(places[k], slot[k], slots.run, slots.alignment_mask, src_stride);
+          enter_seat<Width, Lanes>(places[k], seat[k], seats.run, seats.alignment_mask, src_stride);
     }
   }
 };
@@ -96,7 +96,7 @@ void launch_rows(const Plan& plan, const Action& action, const Launcher& launche
   const bool widens = Action::kDst == 4 * Action::kSrc && plan.count >= kManyElements;
   const int64_t threads = widens ? tuning.widening_row_threads : tuning.row_threads;
   launch<Start::Early>(vector_kernel<RowGeometry<>, Action>,
-                       ceil_div<int64_t>(geometry.slot_count, threads * Shape::kVectors), threads,
+                       ceil_div<int64_t>(geometry.seat_count, threads * Shape::kVectors), threads,
                        0, launcher, geometry, action);
 }
 

@@ -74,13 +74,13 @@ __global__ void vector_kernel(const __grid_constant__ Geometry geometry, Action 
   }
 }
 
-// Moves `place` from a run's start to lane 0 of a slot. Slots start at the run's address with the
+// Moves `place` from a run's start to lane 0 of a seat. Seats start at the run's address with the
 // mask's bits cleared.
 template <int Width, int Lanes>
-BLIT_DEVICE Window enter_slot(Place& place, uint32_t slot, int run, int alignment_mask,
+BLIT_DEVICE Window enter_seat(Place& place, uint32_t seat, int run, int alignment_mask,
                               int64_t src_stride) {
   const int first =
-      static_cast<int>(slot) * Lanes - (static_cast<int>(place.dst) & alignment_mask) / Width;
+      static_cast<int>(seat) * Lanes - (static_cast<int>(place.dst) & alignment_mask) / Width;
   place.dst += int64_t{first} * Width;
   place.src += first * src_stride;
   return {first, run};

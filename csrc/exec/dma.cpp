@@ -33,11 +33,6 @@ void repeat(Runtime& runtime, Queue queue, Dma dma, const JointAxes& repeats, in
 
 }  // namespace
 
-bool is_flat(const Pair& pair) {
-  return pair.conversion().moves_bits() && trimmed(pair.dst, pair.count).is_contiguous() &&
-         trimmed(pair.src, pair.count).is_contiguous();
-}
-
 bool dma_pays(const Pair& pair, const Limits& limits) {
   if (!pair.conversion().moves_bits()) return false;
   const std::optional<JointAxes> axes = common_axes(pair);

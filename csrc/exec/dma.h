@@ -11,8 +11,6 @@ bool dma_pays(const Pair& pair, const Limits& limits);
 // The same for a layout and a packed buffer.
 bool dma_pays(const Layout& layout, int64_t count, const Limits& limits);
 
-bool is_flat(const Pair& pair);
-
 // The pair must have common_axes().
 void issue_dma(Executor& executor, Queue queue, const Pair& pair, int dst_device, int src_device);
 

@@ -12,9 +12,21 @@ Queue current(Queue queue) { return queue.on_host() ? queue : Queue{queue.device
 
 }  // namespace
 
+PeerAccess Executor::peer_access(Site dst, Site src) const {
+  return are_two_gpus(dst, src) ? runtime_.peer_access(src.device, dst.device) : PeerAccess::None;
+}
+
+PeerAccess Executor::peer_access(Site dst, Address to, Site src, Address from) const {
+  const PeerAccess peers = peer_access(dst, src);
+  if (peers != PeerAccess::Direct) return peers;
+  const bool is_open = runtime_.reaches(src.device, to) && runtime_.reaches(dst.device, from);
+  return is_open ? peers : PeerAccess::ByDriver;
+}
+
 PlanSink Executor::sink_for(Queue queue, bool streaming) {
   // Sixteen bytes of captures, which std::function holds without allocating.
-  return [this, device = queue.device, role = queue.role, streaming](const Plan& plan) {
+  return [this, device = queue.device, role = queue.role, streaming](Plan& plan) {
+    cuda::choose_walk(plan, limits_.walk);
     runtime_.run({device, role}, plan, streaming);
   };
 }

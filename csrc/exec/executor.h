@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "csrc/core/memory_order.h"
 #include "csrc/exec/limits.h"
 #include "csrc/exec/runtime.h"
 
@@ -22,9 +23,9 @@ class Executor {
 
   Runtime& runtime() const { return runtime_; }
   const Limits& limits() const { return limits_; }
-  PeerAccess peer_access(Site dst, Site src) const {
-    return are_two_gpus(dst, src) ? runtime_.peer_access(src.device, dst.device) : PeerAccess::None;
-  }
+  // For any memory on these sites, and for the memory at these addresses.
+  PeerAccess peer_access(Site dst, Site src) const;
+  PeerAccess peer_access(Site dst, Address to, Site src, Address from) const;
 
   void copy(Queue queue, const Pair& pair, bool streaming = false);
   void swap(Queue queue, const Pair& pair);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "csrc/core/planner.h"
+#include "csrc/cuda/choose_walk.h"
 
 namespace blit {
 
@@ -8,6 +9,7 @@ namespace blit {
 // PCIe 5. Slots times their bytes is the scratch that a call may take: 64 MiB at most.
 struct Limits {
   PlanLimits plan;
+  cuda::WalkLimits walk;
 
   int64_t slots = 4;
   int64_t pinned_chunk_bytes = 16 << 20;
@@ -23,6 +25,7 @@ struct Limits {
   int64_t mapped_scatter_count = 2048;        // The same for scattered elements, a packet each.
   int64_t driver_pageable_bytes = 512 << 10;  // Up to here the driver's own staging is.
   int64_t host_packing_bytes = 64 << 10;  // Up to here the CPU's cast and the driver's copy are.
+  int64_t max_written_bytes = 8000;  // Up to here keys and factors ride in two kernels' parameters.
 
   // From this size on, a download's stores pass the host's caches by. An upload's do so below it:
   // a DMA is slow to read what a core has just written, and only a long upload lets that age.

@@ -5,20 +5,6 @@
 
 namespace blit {
 
-inline const Layout& layout_of(const Pair& pair, End end) {
-  return end == End::Dst ? pair.dst : pair.src;
-}
-
-// The same work in the order of one side's memory, so that a chunk of it is compact there.
-struct Ordered {
-  Pair pair;
-  Axes repeats;  // The destination's axes along which that side, a source, was broadcast.
-
-  int64_t bytes(End end) const { return pair.count * layout_of(pair, end).element.width(); }
-};
-
-Ordered in_memory_order(const Pair& pair, End end);
-
 // For Chunks::spans(), of the positions [begin, end).
 void add_spans(std::vector<Span>& spans, const Layout& layout, int64_t begin, int64_t end,
                int sparsest);

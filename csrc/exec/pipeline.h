@@ -19,9 +19,6 @@
 
 namespace blit {
 
-enum class End : uint8_t { Dst, Src };
-constexpr End other_end(End end) { return end == End::Dst ? End::Src : End::Dst; }
-
 enum class MoveKind : uint8_t {
   Copy,
   Swap,

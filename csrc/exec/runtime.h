@@ -6,43 +6,14 @@
 #include <optional>
 
 #include "csrc/core/plan.h"
+#include "csrc/core/site.h"
 #include "csrc/cpu/kernels.h"
-#include "csrc/cuda/kernels.h"
 
 namespace blit {
 
-constexpr int kHost = -1;
-
-enum class Memory : uint8_t {
-  Device,
-  Pinned,
-  Pageable,
-  // Queued work may use it, but the driver would not copy it as pinned or pageable memory: it is
-  // managed, or only its start is pinned. The host's threads copy it, once the stream has finished.
-  Irregular,
-};
-
-// Where a tensor lives.
-struct Site {
-  int device = kHost;
-  Memory memory = Memory::Pageable;
-  int64_t mapping_offset = 0;  // From a pinned address to the one that kernels use for it.
-
-  static Site plain(int device) { return device == kHost ? Site{} : gpu(device); }
-  static Site gpu(int device) { return {device, Memory::Device}; }
-  bool on_host() const { return device == kHost; }
-  bool operator==(const Site&) const = default;
-};
-
-inline bool are_two_gpus(Site a, Site b) {
-  return !a.on_host() && !b.on_host() && a.device != b.device;
-}
-
-// The pinned memory of a ring: ours, or the caller's own buffer.
-struct Staging {
-  Site site;
-  Span span;
-};
+namespace cuda {
+struct Launcher;
+}  // namespace cuda
 
 // The caller's current stream, or one of two that carry transfers beside it. On the host, those
 // two stand for the transfer threads.
@@ -98,6 +69,7 @@ inline Job host_job(const char* name, std::function<void(cpu::ParallelFor)> work
 
 enum class PeerAccess : uint8_t {
   Direct,
+  ByDriver,  // For memory that only its own GPU has mapped, which a kernel on the other cannot use.
   None,
   Faulty,  // Claimed, but it loses data, so the driver's own peer copies are unsafe too.
 };
@@ -112,6 +84,8 @@ class Runtime {
   virtual void run(Queue queue, const Plan& plan, bool streaming) = 0;
   virtual void run(Queue queue, const Job& job) = 0;
   virtual void transfer(Queue queue, const Dma& dma) = 0;
+  // Uploads host bytes that it reads before it returns, with no wait and no scratch.
+  virtual void write(Queue queue, Address dst, Address src, int64_t bytes) = 0;
   virtual void record(Queue queue, int event_id) = 0;
   virtual void wait(Queue queue, Event event) = 0;
   virtual void synchronize(Queue queue) = 0;  // The host waits for it.
@@ -134,6 +108,8 @@ class Runtime {
   virtual TransferThreads* transfer_threads() { return nullptr; }
 
   virtual PeerAccess peer_access(int device, int other) = 0;
+  // Whether a kernel on that GPU, which has peer access, may use this memory of another.
+  virtual bool reaches(int device, Address address) = 0;
   virtual bool capturing(int device) = 0;
   // Whether a transfer may still be reading a pageable source when it has returned. For other GPUs
   // the driver has copied the source aside by then.

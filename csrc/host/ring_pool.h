@@ -1,8 +1,8 @@
 // The pinned memory of all the process's rings, which is bounded however many threads call.
 //
 // Its allocator caches what is freed, by powers of two, and never unpins it. So the bound is on the
-// blocks of each size that are ever held at once: three of the largest, and one of each other size.
-// Rings share those blocks.
+// slabs of each size that are ever held at once: three of the largest, and one of each other size.
+// Rings share those slabs.
 #pragma once
 
 #include <functional>
@@ -11,8 +11,8 @@
 #include <mutex>
 #include <optional>
 
+#include "csrc/core/site.h"
 #include "csrc/host/fence.h"
-#include "csrc/exec/runtime.h"
 
 namespace blit {
 
@@ -25,27 +25,27 @@ class RingPool {
  public:
   using Allocate = std::function<PinnedRing(int64_t bytes)>;
 
-  // It holds less than four times the largest block, a power of two, and must outlive its rings.
-  explicit RingPool(int64_t largest_block_bytes) : largest_block_bytes_(largest_block_bytes) {}
+  // It holds less than four times the largest slab, a power of two, and must outlive its rings.
+  explicit RingPool(int64_t largest_slab_bytes) : largest_slab_bytes_(largest_slab_bytes) {}
 
   // None if there is no room. It waits for no other ring.
   std::optional<PinnedRing> take(int64_t bytes, const Allocate& allocate);
 
  private:
-  struct Block {
+  struct Slab {
     PinnedRing whole;
     std::map<Address, Address> taken;  // From each ring's beginning to its end.
 
     std::optional<Address> room_for(int64_t bytes) const;
   };
-  using Blocks = std::list<Block>;
+  using Slabs = std::list<Slab>;
 
-  std::optional<int64_t> next_block_bytes(int64_t bytes) const;
-  void give_back(Blocks::iterator block, Address ring);
+  std::optional<int64_t> next_slab_bytes(int64_t bytes) const;
+  void give_back(Slabs::iterator slab, Address ring);
 
-  const int64_t largest_block_bytes_;
+  const int64_t largest_slab_bytes_;
   std::mutex mutex_;
-  Blocks blocks_;  // None is empty.
+  Slabs slabs_;  // None is empty.
 };
 
 }  // namespace blit

@@ -3,23 +3,16 @@
 
 #include <span>
 
+#include "csrc/cpu/blocks.h"
 #include "csrc/indexed/blocks.h"
 
 namespace blit {
 
-struct BlockBatch {
-  Pair block;  // Its addresses do not count.
-  BlockIndex dst;
-  BlockIndex src;
-  int64_t entries;
-  std::vector<LayerOrigin> layers;  // Where each has its block 0.
-
-  // For `entries` of the indices from `first` on, as `queue` sees them and the layers.
-  BlockBatch(std::span<const Layer* const> alike, const BlockIndices& indices, Queue queue,
-             int64_t first, int64_t entries);
-};
+// For `entries` of the indices from `first` on, as `queue` sees them and the layers.
+cpu::BlockBatch block_batch(std::span<const Layer* const> alike, const BlockIndices& indices,
+                            Queue queue, int64_t first, int64_t entries);
 
 // `over_link` says that a GPU works on pinned memory.
-void issue_blocks(Executor& executor, Queue queue, BlockBatch batch, bool over_link);
+void issue_blocks(Executor& executor, Queue queue, cpu::BlockBatch batch, bool over_link);
 
 }  // namespace blit

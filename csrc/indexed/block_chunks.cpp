@@ -35,7 +35,8 @@ int64_t BlockChunks::bytes_of(int64_t chunk) const {
 
 void BlockChunks::move(const Move& move, int64_t chunk) const {
   const Part part = part_of(chunk);
-  BlockBatch batch(part.layers, indices_, move.queue, part.first_entry, part.entries);
+  cpu::BlockBatch batch =
+      block_batch(part.layers, indices_, move.queue, part.first_entry, part.entries);
   // The slot takes the place of the far end, but keeps its indices, so both moves skip alike.
   (move.to_slot ? batch.block.dst : batch.block.src) =
       Layout::contiguous(0, wire_, batch.block.count);

@@ -12,16 +12,26 @@ namespace blit {
 namespace {
 
 Route route_of(Executor& executor, const Layer& layer) {
-  const Site dst = layer.dst.site;
-  const Site src = layer.src.site;
-  return kernel_route(dst, src, executor.peer_access(dst, src));
+  const auto& [dst, src] = layer;
+  return kernel_route(dst.site, src.site,
+                      executor.peer_access(dst.site, dst.block.data, src.site, src.block.data));
+}
+
+[[noreturn]] void no_such_route() {
+  throw std::logic_error("blit: a route that blocks cannot take");
 }
 
 // The GPU whose kernel can reach both sides, or else kHost.
 int device_for(Executor& executor, const Layer& layer) {
-  const Route route = route_of(executor, layer);
-  if (route == Route::Ring || route == Route::HostRelay) return kHost;
-  return (layer.src.site.on_host() ? layer.dst : layer.src).site.device;
+  switch (route_of(executor, layer)) {
+    case Route::Cpu:
+    case Route::Ring:
+    case Route::HostRelay: return kHost;
+    case Route::Gpu:
+    case Route::MappedKernel:
+    case Route::PeerKernel: return (layer.src.site.on_host() ? layer.dst : layer.src).site.device;
+    default: no_such_route();
+  }
 }
 
 int64_t alignment_of(const BlockSide& side) {
@@ -45,7 +55,7 @@ class BlockCopier {
     std::vector<Layer> direct;
     for (const Layer& layer : layers) {
       if (reads_what_it_writes(layer)) {
-        set_aside(layer);
+        gather_aside(layer);
       } else {
         direct.push_back(layer);
       }
@@ -77,8 +87,9 @@ class BlockCopier {
     return *indices_meet_;
   }
 
-  // The layer goes through a temporary, together with others while the scratch stays modest.
-  void set_aside(const Layer& layer) {
+  // The layer's chosen blocks go through a temporary, together with others while the scratch stays
+  // modest.
+  void gather_aside(const Layer& layer) {
     const Element element = layer.src.block.element;
     const int64_t count = layer.src.block.count();
     const int64_t block_bytes = count * element.width();
@@ -112,7 +123,8 @@ class BlockCopier {
         continue;
       }
       auto group = std::ranges::find_if(groups, [&](const auto& members) {
-        return alike(members[0]->dst, layer.dst) && alike(members[0]->src, layer.src);
+        return alike(members[0]->dst, layer.dst) && alike(members[0]->src, layer.src) &&
+               route_of(executor_, *members[0]) == route_of(executor_, layer);
       });
       (group == groups.end() ? groups.emplace_back() : *group).push_back(&layer);
     }
@@ -151,17 +163,22 @@ class BlockCopier {
     const Site src = group[0]->src.site;
     const Route route = route_of(executor_, *group[0]);
     executor_.runtime().announce(name_of(route));
-    if (route == Route::Ring || route == Route::HostRelay) {
-      return (route == Route::Ring ? run_ring : run_relay)(executor_,
-                                                           {{}, dst, src, /*non_blocking=*/true},
-                                                           BlockChunks(executor_, group, indices_));
+    const Transfer transfer{{}, dst, src, /*non_blocking=*/true};
+    const auto issue = [&](Queue queue) {
+      issue_blocks(executor_, queue, block_batch(group, indices_, queue, 0, indices_.entries),
+                   route == Route::MappedKernel);
+    };
+    switch (route) {
+      case Route::Ring:
+        return run_ring(executor_, transfer, BlockChunks(executor_, group, indices_));
+      case Route::HostRelay:
+        return run_relay(executor_, transfer, BlockChunks(executor_, group, indices_));
+      case Route::PeerKernel: return executor_.on_one_stream(src.device, dst.device, issue);
+      case Route::Cpu:
+      case Route::Gpu:
+      case Route::MappedKernel: return issue({transfer.gpu()});
+      default: no_such_route();
     }
-    const int device = device_for(executor_, *group[0]);
-    const bool over_link = route == Route::MappedKernel;
-    const int other = over_link ? device : dst.device;
-    executor_.on_one_stream(device, other, [&](Queue queue) {
-      issue_blocks(executor_, queue, {group, indices_, queue, 0, indices_.entries}, over_link);
-    });
   }
 
   Executor& executor_;

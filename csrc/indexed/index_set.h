@@ -12,29 +12,29 @@ namespace blit {
 // than a GPU does to copy their blocks.
 class IndexSet {
  public:
-  explicit IndexSet(size_t capacity) : slots_(std::bit_ceil(4 * capacity + 2), kEmpty) {}
+  explicit IndexSet(size_t capacity) : buckets_(std::bit_ceil(4 * capacity + 2), kEmpty) {}
 
-  bool contains(int64_t index) const { return slots_[slot_of(index)] != kEmpty; }
+  bool contains(int64_t index) const { return buckets_[bucket_of(index)] != kEmpty; }
 
   // False if it was there already.
   bool insert(int64_t index) {
-    int64_t& slot = slots_[slot_of(index)];
-    const bool is_new = slot == kEmpty;
-    slot = index;
+    int64_t& bucket = buckets_[bucket_of(index)];
+    const bool is_new = bucket == kEmpty;
+    bucket = index;
     return is_new;
   }
 
  private:
   static constexpr int64_t kEmpty = -1;
 
-  size_t slot_of(int64_t index) const {
-    const size_t mask = slots_.size() - 1;
-    size_t slot = first_slot(index, std::countr_zero(slots_.size()));
-    while (slots_[slot] != kEmpty && slots_[slot] != index) slot = (slot + 1) & mask;
-    return slot;
+  size_t bucket_of(int64_t index) const {
+    const size_t mask = buckets_.size() - 1;
+    size_t bucket = first_bucket(index, std::countr_zero(buckets_.size()));
+    while (buckets_[bucket] != kEmpty && buckets_[bucket] != index) bucket = (bucket + 1) & mask;
+    return bucket;
   }
 
-  std::vector<int64_t> slots_;
+  std::vector<int64_t> buckets_;
 };
 
 }  // namespace blit

@@ -1,5 +1,7 @@
 #include "csrc/indexed/sparse.h"
 
+#include "csrc/cuda/kernels.h"
+
 namespace blit {
 namespace {
 
@@ -40,7 +42,7 @@ void set_sparse(Executor& executor, int device, const Layout& dst, Address keys,
                                     cpu::set_sparse(dst, pointer_at<int64_t>(keys), values, count);
                                   }));
   }
-  const Address table = filled_words(executor, device, cuda::sparse_table_slots(count), 0);
+  const Address table = filled_words(executor, device, cuda::sparse_table_buckets(count), 0);
   executor.runtime().run({device}, gpu_job("scatter", 2, [&](const auto& launcher) {
                            cuda::set_sparse(dst, keys, values, count, table, launcher);
                          }));

@@ -2,6 +2,7 @@
 
 #include "csrc/core/operand.h"
 #include "csrc/cpu/batches.h"
+#include "csrc/cuda/kernels.h"
 
 namespace blit {
 namespace {
@@ -71,7 +72,10 @@ void Batcher::add(Conversion conversion, DenseRun run) {
 
 void Batcher::add(const Pair& pair) {
   const PlanLimits& limits = executor_.limits().plan;
-  const PlanSink sink = [this](const Plan& plan) { add_plan(plan); };
+  const PlanSink sink = [this](Plan& plan) {
+    cuda::choose_walk(plan, executor_.limits().walk);
+    add_plan(plan);
+  };
   if (action_.action == Action::Fill) {
     return plan_update({Action::Fill, pair.dst, value_for(pair.dst.element)}, limits, sink);
   }
@@ -103,8 +107,7 @@ void Batcher::flush() {
           if (!batch->boxes.empty()) cuda::run_boxes(*batch, launcher);
         });
     job.on_host = [batch, streaming = options_.streaming](cpu::ParallelFor parallel_for) {
-      run_on_host(*batch, parallel_for,
-                  streaming ? cpu::Stores::Streaming : cpu::Stores::ByWorkSize);
+      cpu::run(*batch, parallel_for, streaming ? cpu::Stores::Streaming : cpu::Stores::ByWorkSize);
     };
     executor_.runtime().run(queue_, job);
   }

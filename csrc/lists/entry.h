@@ -2,6 +2,7 @@
 
 #include <forward_list>
 
+#include "csrc/core/batch.h"
 #include "csrc/exec/pair_chunks.h"
 
 namespace blit {

@@ -69,14 +69,15 @@ class ListRouter {
   // Where entries share a launch or a ring, the shortcuts of a small transfer would only add steps.
   // The other entries go as they would alone.
   std::optional<Route> route_of(const Entry& entry) const {
-    const PeerAccess peers = executor_.peer_access(entry.dst_site, entry.src_site);
+    const PeerAccess peers =
+        executor_.peer_access(entry.dst_site, entry.dst.begin, entry.src_site, entry.src.begin);
     const auto alone = [&] { return choose_route(transfer_of(entry), peers, executor_.limits()); };
     if (action_.action == Action::Copy && entry.dst.intersects(entry.src) &&
         alone() <= Route::Temporary) {
       return std::nullopt;
     }
     const Route shared = kernel_route(entry.dst_site, entry.src_site, peers);
-    if (shared == Route::PeerKernel) return alone();
+    if (shared == Route::PeerKernel || peers == PeerAccess::ByDriver) return alone();
     if (shared != Route::MappedKernel || shares_a_mapped_kernel(entry)) return shared;
     const bool broadcasts = !in_memory_order(entry.pair(), entry.host_end()).repeats.empty();
     return broadcasts ? std::nullopt : std::optional(alone());

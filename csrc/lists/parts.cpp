@@ -3,8 +3,9 @@
 #include <memory>
 #include <utility>
 
-#include "csrc/cuda/choose_walk.h"
 #include "csrc/cpu/batches.h"
+#include "csrc/cuda/choose_walk.h"
+#include "csrc/cuda/kernels.h"
 
 namespace blit {
 namespace {
@@ -22,18 +23,21 @@ Plan forwards(Plan plan) {
 }  // namespace
 
 void Parts::add(const Pair& pair) {
-  plan_copy(pair, executor_.limits().plan, [this](const Plan& plan) { add(plan); });
+  plan_copy(pair, executor_.limits().plan, [this](Plan& plan) {
+    cuda::choose_walk(plan, executor_.limits().walk);
+    add(plan);
+  });
 }
 
 void Parts::add(const Plan& plan) {
   const bool backwards = runs_backwards(plan.axes);
-  const bool needs_tiles = !backwards && plan.walk == Walk::Tile && transposes(plan);
+  const bool needs_tiles = !backwards && plan.walk == Walk::Tile && cuda::transposes(plan);
   if (needs_tiles || plan.walk == Walk::Reshape || plan.axes.size() > Part::kMaxAxes) {
     Plan alone = plan;
     if (backwards) alone.walk = Walk::Strided;
     return executor_.runtime().run(queue_, alone, false);
   }
-  parts_.emplace_back(plan, suits_rows(forwards(plan), executor_.limits().plan));
+  parts_.emplace_back(plan, cuda::suits_rows(forwards(plan), executor_.limits().walk));
 }
 
 void Parts::flush() {
@@ -42,7 +46,7 @@ void Parts::flush() {
   Job job = gpu_job("parts", ceil_div<int64_t>(std::ssize(*parts), cuda::kPartsPerLaunch),
                     [&](const auto& launcher) { cuda::run_parts(*parts, launcher); });
   job.on_host = [parts, bytes = executor_.limits().part_round_bytes](cpu::ParallelFor threads) {
-    run_on_host(*parts, bytes, threads);
+    cpu::run(*parts, bytes, threads);
   };
   executor_.runtime().run(queue_, job);
 }

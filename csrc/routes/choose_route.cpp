@@ -46,9 +46,10 @@ Route choose_host_route(const Transfer& transfer, const Limits& limits) {
 // opened to the other GPU, where a kernel faults.
 Route choose_peer_route(const Transfer& transfer, PeerAccess peers) {
   if (transfer.kind == TransferKind::Raw && peers != PeerAccess::Faulty) return Route::PeerDma;
-  if (peers != PeerAccess::Direct) return Route::HostRelay;
-  const bool flat = !transfer.swaps() && is_flat(in_memory_order(transfer.pair, End::Dst).pair);
-  return flat ? Route::PeerDma : Route::PeerKernel;
+  if (peers == PeerAccess::None || peers == PeerAccess::Faulty) return Route::HostRelay;
+  if (!transfer.swaps() && is_flat(in_memory_order(transfer.pair, End::Dst).pair))
+    return Route::PeerDma;
+  return kernel_route(transfer.dst, transfer.src, peers);
 }
 
 }  // namespace

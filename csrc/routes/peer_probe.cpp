@@ -10,11 +10,12 @@ namespace {
 constexpr int64_t kProbeWords = 1024;
 constexpr int64_t kProbeBytes = kProbeWords * sizeof(uint32_t);
 
-bool delivers_from(Executor& executor, int near, int far) {
+std::optional<bool> delivers_from(Executor& executor, int near, int far) {
   Runtime& runtime = executor.runtime();
   const Address host = runtime.allocate({kHost, Memory::Pinned}, 2 * kProbeBytes);
   const Address here = runtime.allocate(Site::gpu(near), 2 * kProbeBytes);
   const Address there = runtime.allocate(Site::gpu(far), 2 * kProbeBytes);
+  if (!runtime.reaches(near, there)) return std::nullopt;
 
   // A new pattern each time, so that what an earlier probe left in reused memory cannot pass.
   auto* const sent = pointer_at<uint32_t>(host);
@@ -39,8 +40,9 @@ bool delivers_from(Executor& executor, int near, int far) {
 
 }  // namespace
 
-bool peer_access_delivers(Executor& executor, int device, int other) {
-  return delivers_from(executor, device, other) && delivers_from(executor, other, device);
+std::optional<bool> peer_access_delivers(Executor& executor, int device, int other) {
+  const std::optional<bool> there = delivers_from(executor, device, other);
+  return there.value_or(false) ? delivers_from(executor, other, device) : there;
 }
 
 }  // namespace blit

@@ -6,6 +6,7 @@ namespace blit {
 
 // Whether data really arrives between two GPUs that claim peer access: some boards deliver zeros.
 // Tries the driver's copy and a kernel's reads and writes, each way, and waits for both streams.
-bool peer_access_delivers(Executor& executor, int device, int other);
+// There is no answer while scratch comes from a pool that only its own GPU has mapped.
+std::optional<bool> peer_access_delivers(Executor& executor, int device, int other);
 
 }  // namespace blit

@@ -32,6 +32,8 @@ void by_host_relay(Executor& executor, const Transfer& transfer) {
 }
 
 void run_relay(Executor& executor, const Transfer& transfer, const Chunks& chunks) {
+  // check_capture() knows the GPUs, but not whether this memory is open to both.
+  executor.refuse_capture(transfer.src.device, "only its own GPU has mapped a tensor's memory");
   Pipeline pipeline(executor, chunks, transfer.staging);
   pipeline.add_relay(transfer.move_kind(), transfer.dst, transfer.src);
   executor.order_both_ways(transfer.src.device, transfer.dst.device);

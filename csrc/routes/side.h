@@ -1,5 +1,5 @@
-// The tensors of a scaled cast. Unlike a Layout's, their axes are not merged: all the tensors of a
-// call have the same ones, innermost first.
+// A tensor with its site, and its copy in scratch. Unlike a Layout's, its axes are not merged, so
+// all the tensors of a scaled cast can have the same ones, innermost first.
 #pragma once
 
 #include "csrc/exec/executor.h"

@@ -2,44 +2,31 @@
 
 #include "csrc/routes/choose_route.h"
 #include "csrc/routes/routes.h"
+#include "csrc/routes/side.h"
 
 namespace blit {
 namespace {
 
-// Copies the source's distinct elements aside, and then from there.
-void by_temporary(Executor& executor, const Transfer& transfer) {
+void by_temporary(Executor& executor, Transfer transfer) {
   const Layout src = trimmed(transfer.pair.src, transfer.pair.count);
-  Layout distinct{src.data, src.element, {}};
-  Layout expanded{0, src.element, {}};
-  int64_t count = 1;
-  for (const Axis& axis : src.axes) {
-    expanded.add_outer_axis(axis.size, axis.stride == 0 ? 0 : count * src.element.width());
-    if (axis.stride == 0) continue;
-    distinct.add_outer_axis(axis.size, axis.stride);
-    count *= axis.size;
-  }
   // A GPU can share bytes with the host only through mapped memory, which the GPU then reads.
-  const Site site = Site::plain(transfer.gpu());
-  expanded.data = executor.runtime().allocate(site, count * src.element.width());
-
-  Transfer half = transfer;
-  half.pair = {Layout::contiguous(expanded.data, src.element, count), distinct, count};
-  half.dst = site;
-  run_transfer(executor, half);
-  half.pair = transfer.pair;
-  half.pair.src = expanded;
-  half.dst = transfer.dst;
-  half.src = site;
-  run_transfer(executor, half);
-  executor.runtime().release(expanded.data);
+  const Side aside = set_aside(executor, {src.data, src.element, transfer.src, src.axes},
+                               transfer.gpu(), src.element);
+  const bool must_wait = transfer.crosses_host_link() && !transfer.non_blocking;
+  transfer.pair.src = aside.layout();
+  transfer.src = aside.site;
+  run_transfer(executor, transfer);
+  executor.runtime().release(aside.data);
+  if (must_wait) executor.runtime().synchronize({aside.site.device});
 }
 
 }  // namespace
 
 void run_transfer(Executor& executor, const Transfer& transfer) {
   check_capture(executor, transfer.dst, transfer.src, transfer.non_blocking);
-  const Route route =
-      choose_route(transfer, executor.peer_access(transfer.dst, transfer.src), executor.limits());
+  const PeerAccess peers = executor.peer_access(transfer.dst, transfer.pair.dst.data, transfer.src,
+                                                transfer.pair.src.data);
+  const Route route = choose_route(transfer, peers, executor.limits());
   if (route == Route::None) return;
   executor.runtime().announce(route == Route::Ring && transfer.staging ? "staging ring"
                                                                        : name_of(route));
@@ -73,20 +60,9 @@ void check_capture(Executor& executor, Site dst, Site src, bool non_blocking) {
 }
 
 void upload_now(Executor& executor, int device, Address dst, Address src, int64_t bytes) {
-  constexpr int64_t kMaxWrites = 2;
   Runtime& runtime = executor.runtime();
-  const int64_t writes = ceil_div(bytes, cuda::kBytesPerWrite);
-  if (writes <= kMaxWrites || runtime.capturing(device)) {
-    Job job = gpu_job("write bytes", writes, [&](const auto& launcher) {
-      cuda::write_bytes(dst, pointer_at(src), bytes, launcher);
-    });
-#ifndef BLIT_WITH_CUDA  // For the tests' fake GPUs. Under explain(), `src` may be no memory at all.
-    job.on_host = [dst, kept = std::string(pointer_at(src), bytes)](cpu::ParallelFor) {
-      std::ranges::copy(kept, pointer_at(dst));
-    };
-#endif
-    return runtime.run({device}, job);
-  }
+  if (bytes <= executor.limits().max_written_bytes || runtime.capturing(device))
+    return runtime.write({device}, dst, src, bytes);
   const Address pinned = runtime.allocate({kHost, Memory::Pinned}, bytes);
   executor.copy({},
                 {Layout::contiguous(pinned, {}, bytes), Layout::contiguous(src, {}, bytes), bytes});

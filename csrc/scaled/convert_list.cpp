@@ -1,6 +1,7 @@
 #include "csrc/scaled/convert_list.h"
 
 #include "csrc/cpu/batches.h"
+#include "csrc/cuda/kernels.h"
 #include "csrc/lists/waves.h"
 
 namespace blit {
@@ -32,7 +33,7 @@ class FormulaBatcher {
       Job job =
           gpu_job("batch", ceil_div<int64_t>(std::ssize(batch->runs), cuda::kNumberedRunsPerLaunch),
                   [&](const auto& launcher) { cuda::run(*batch, launcher); });
-      job.on_host = [batch](cpu::ParallelFor threads) { run_on_host(*batch, threads); };
+      job.on_host = [batch](cpu::ParallelFor threads) { cpu::run(*batch, threads); };
       runtime.announce(each.first == kHost ? "cpu" : "gpu");
       runtime.run({each.first}, job);
     }

@@ -1,6 +1,7 @@
 #include "csrc/scaled/quantize.h"
 
 #include "csrc/cpu/cursor.h"
+#include "csrc/cuda/kernels.h"
 #include "csrc/scaled/convert.h"
 
 namespace blit {

@@ -1,9 +1,5 @@
 #include "ops/drop_in/foreign_kernels.h"
 
-#include <ATen/core/dispatch/Dispatcher.h>
-
-#include <atomic>
-
 namespace blit::drop_in {
 struct TableReader;
 }  // namespace blit::drop_in
@@ -21,65 +17,33 @@ class c10::TypedOperatorHandle<blit::drop_in::TableReader> {
 namespace blit::drop_in {
 namespace {
 
-using c10::DispatchKey;
-
-// One operator's kernel for one backend. It is looked into only when it has changed.
-class KernelWatch {
- public:
-  KernelWatch(Operator op, DispatchKey key)
-      : op_(c10::Dispatcher::singleton().findSchemaOrThrow(
-            (std::string("aten::") + name_of(op)).c_str(), "")),
-        key_(key) {}
-
-  bool is_foreign() {
-    const c10::KernelFunction& now = c10::TypedOperatorHandle<TableReader>::kernel(op_, key_);
-    const Seen* seen = last_.load(std::memory_order_acquire);
-    while (seen != nullptr && !seen->kernel._equalsBoxedAndUnboxed(now)) seen = seen->earlier;
-    if (seen == nullptr) last_ = seen = new Seen{now, !was_generated_with_pytorch(), last_};
-    return seen->is_foreign;
-  }
-
- private:
-  struct Seen {  // Never freed, since another thread may be reading it.
-    c10::KernelFunction kernel;
-    bool is_foreign;
-    const Seen* earlier;
-  };
-
-  // The table has a line for each key, with the file that registered its kernel.
-  bool was_generated_with_pytorch() const {
-    const std::string table = "\n" + op_.dumpComputedTable();
-    const size_t line = table.find(std::string("\n") + c10::toString(key_) + ": ");
-    return line != std::string::npos &&
-           table.find("/ATen/Register", line) < table.find('\n', line + 1);
-  }
-
-  c10::OperatorHandle op_;
-  DispatchKey key_;
-  std::atomic<const Seen*> last_ = nullptr;
-};
-
-template <Operator Op>
-bool is_foreign(c10::DispatchKeySet keys) {
-  static auto* const on_cpu = new KernelWatch(Op, DispatchKey::CPU);
-  static auto* const on_gpu = new KernelWatch(Op, DispatchKey::CUDA);
-  return (keys.has_backend(c10::BackendComponent::CPUBit) && on_cpu->is_foreign()) ||
-         (keys.has_backend(c10::BackendComponent::CUDABit) && on_gpu->is_foreign());
+// The table has a line for each key, with the file that registered its kernel.
+bool was_generated_with_pytorch(const c10::OperatorHandle& op, c10::DispatchKey key) {
+  const std::string table = "\n" + op.dumpComputedTable();
+  const size_t line = table.find(std::string("\n") + c10::toString(key) + ": ");
+  return line != std::string::npos &&
+         table.find("/ATen/Register", line) < table.find('\n', line + 1);
 }
 
 }  // namespace
 
-// PyTorch's kernels for all of these may call copy_, and that of roll calls cat.
-bool reaches_foreign_kernel(Operator op, c10::DispatchKeySet keys) {
-  if (is_foreign<Operator::Copy>(keys)) return true;
-  switch (op) {
-    case Operator::Copy: return false;
-    case Operator::ForeachCopy: return is_foreign<Operator::ForeachCopy>(keys);
-    case Operator::Cat: return is_foreign<Operator::Cat>(keys);
-    case Operator::Roll: return is_foreign<Operator::Roll>(keys) || is_foreign<Operator::Cat>(keys);
-    case Operator::Flip: return is_foreign<Operator::Flip>(keys);
-  }
-  return true;
+bool KernelWatch::Watched::is_pytorchs() {
+  const c10::KernelFunction& now = c10::TypedOperatorHandle<TableReader>::kernel(op, key);
+  const Seen* seen = last.load(std::memory_order_acquire);
+  while (seen != nullptr && !seen->kernel._equalsBoxedAndUnboxed(now)) seen = seen->earlier;
+  if (seen == nullptr) last = seen = new Seen{now, was_generated_with_pytorch(op, key), last};
+  return seen->is_pytorchs;
+}
+
+void KernelWatch::add(const c10::OperatorHandle& op) {
+  if (std::ranges::any_of(watched_, [&](const Watched& each) { return each.op == op; })) return;
+  for (const auto key : {c10::DispatchKey::CPU, c10::DispatchKey::CUDA})
+    watched_.emplace_back(op, key);
+}
+
+bool KernelWatch::are_pytorchs(c10::DispatchKeySet keys) {
+  return std::ranges::all_of(
+      watched_, [&](Watched& each) { return !keys.has(each.key) || each.is_pytorchs(); });
 }
 
 }  // namespace blit::drop_in

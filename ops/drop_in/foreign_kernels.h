@@ -1,13 +1,35 @@
 // A program may register its own kernel for one of PyTorch's operators. That one must run.
 #pragma once
 
-#include <c10/core/DispatchKeySet.h>
+#include <ATen/core/dispatch/Dispatcher.h>
 
-#include "ops/drop_in/tally.h"
+#include <atomic>
+#include <list>
 
 namespace blit::drop_in {
 
-// Whether a call on these backends could reach such a kernel, by way of another operator too.
-bool reaches_foreign_kernel(Operator op, c10::DispatchKeySet keys);
+// The CPU's and the GPU's kernels of some operators. Each is looked into only when it has changed.
+class KernelWatch {
+ public:
+  void add(const c10::OperatorHandle& op);
+  bool are_pytorchs(c10::DispatchKeySet keys);
+
+ private:
+  struct Seen {  // Never freed, since another thread may be reading it.
+    c10::KernelFunction kernel;
+    bool is_pytorchs;
+    const Seen* earlier;
+  };
+  struct Watched {
+    c10::OperatorHandle op;
+    c10::DispatchKey key;
+    std::atomic<const Seen*> last = nullptr;
+
+    Watched(const c10::OperatorHandle& op, c10::DispatchKey key) : op(op), key(key) {}
+    bool is_pytorchs();
+  };
+
+  std::list<Watched> watched_;
+};
 
 }  // namespace blit::drop_in

@@ -21,7 +21,7 @@ bool is_float32_or_half(at::ScalarType dtype) {
 
 }  // namespace
 
-bool is_everyday(at::ScalarType dtype) {
+bool every_kernel_takes(at::ScalarType dtype) {
   switch (dtype) {
     case at::kBool:
     case at::kByte:
@@ -40,11 +40,12 @@ bool is_everyday(at::ScalarType dtype) {
 }
 
 bool copies_alike(at::ScalarType to, at::ScalarType from) {
-  if (to == from) return is_everyday(to) || is_signed_float8(to);
+  if (to == from) return every_kernel_takes(to) || is_signed_float8(to);
   if (is_signed_float8(from)) return is_float32_or_half(to);
   if (is_signed_float8(to))
     return is_float32_or_half(from) && (kSaturatesE4m3 || to != at::kFloat8_e4m3fn);
-  if (!is_everyday(to) || !is_everyday(from) || c10::isComplexType(to) || c10::isComplexType(from))
+  if (!every_kernel_takes(to) || !every_kernel_takes(from) || c10::isComplexType(to) ||
+      c10::isComplexType(from))
     return false;
   // We round these twice, by way of float32. PyTorch 2.16 rounds float64 once.
   if ((to == at::kHalf || to == at::kBFloat16) &&
@@ -52,13 +53,6 @@ bool copies_alike(at::ScalarType to, at::ScalarType from) {
     return false;
   // What a float outside an integer's range becomes depends on PyTorch's device and compiler.
   return !c10::isFloatingType(from) || !c10::isIntegralType(to, /*includeBool=*/false);
-}
-
-// PyTorch has a loop of its own, on one thread, for the transpose of a matrix.
-bool copy_uses_openmp(const at::Tensor& dst, const at::Tensor& src) {
-  const bool is_transpose = src.dim() == 2 && src.stride(0) == 1 && src.stride(1) == src.size(0) &&
-                            dst.is_contiguous() && dst.dtype() == src.dtype();
-  return dst.is_cpu() && src.is_cpu() && loop_uses_openmp(dst.numel()) && !is_transpose;
 }
 
 bool keeps_subnormals() {

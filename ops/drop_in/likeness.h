@@ -22,7 +22,7 @@ inline bool is_ordinary(const at::Tensor& tensor) {
 }
 
 // Every operator takes these on every device. For the others, some kernels raise.
-bool is_everyday(at::ScalarType dtype);
+bool every_kernel_takes(at::ScalarType dtype);
 
 // Whether copy_ gives PyTorch's bits for every value, NaNs' apart, with no error or warning.
 bool copies_alike(at::ScalarType to, at::ScalarType from);
@@ -32,7 +32,6 @@ bool keeps_subnormals();
 
 // Whether PyTorch's CPU kernels are sure to enter OpenMP, for a loop over so many elements.
 inline bool loop_uses_openmp(int64_t count) { return count > at::internal::GRAIN_SIZE; }
-bool copy_uses_openmp(const at::Tensor& dst, const at::Tensor& src);
 
 // An axis that may count from the end, if it is in range.
 inline std::optional<int64_t> wrapped_axis(int64_t axis, int64_t rank) {

@@ -7,6 +7,8 @@
 #include <ATen/cuda/EmptyTensor.h>
 #endif
 
+#include "ops/drop_in/outcome.h"
+
 namespace blit::drop_in {
 
 at::Tensor new_result(const at::Tensor& like, at::IntArrayRef sizes, at::MemoryFormat format) {

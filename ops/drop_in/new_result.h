@@ -3,14 +3,7 @@
 
 #include <ATen/core/Tensor.h>
 
-#include <exception>
-
 namespace blit::drop_in {
-
-// There was no memory for it. PyTorch must not try again, or its observers would be told twice.
-struct NoResult {
-  std::exception_ptr error;
-};
 
 // With the dtype and on the device of `like`.
 at::Tensor new_result(const at::Tensor& like, at::IntArrayRef sizes,

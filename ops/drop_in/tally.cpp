@@ -11,7 +11,6 @@
 namespace blit::drop_in {
 namespace {
 
-constexpr const char* kOperators[] = {"copy_", "_foreach_copy_", "cat", "roll", "flip"};
 constexpr const char* kReasons[] = {
     "too small",
     "PyTorch is as fast",
@@ -34,71 +33,69 @@ struct Count {
 
 // Threads that count tiny calls in one cache line would slow each other down.
 struct alignas(64) Shard {
-  Count counts[std::size(kOperators)][kOutcomes];
+  Count counts[kOutcomes];
 };
+constexpr size_t kShards = 32;
 
-struct Tally {
-  Shard shards[32];
+// In memory that forked processes share. It is never unmapped, since a thread may be counting.
+struct alignas(64) Tally {
   std::atomic<size_t> threads;
   pid_t owner;
+
+  std::span<Shard, kShards> shards_of(size_t op) {
+    return std::span<Shard, kShards>(reinterpret_cast<Shard*>(this + 1) + op * kShards, kShards);
+  }
 };
 
-std::atomic<Tally*> current;  // Never unmapped, since another thread may be counting.
+std::atomic<Tally*> current;
 thread_local std::optional<size_t> own_shard;
 
-Shard& shard_of_this_thread() {
-  Tally& tally = *current;
-  if (!own_shard) own_shard = tally.threads++ % std::size(tally.shards);
-  return tally.shards[*own_shard];
-}
-
-Tally* new_tally() {
+Tally* new_tally(size_t operators) {
   [[maybe_unused]] static const int registered =
       pthread_atfork(nullptr, nullptr, [] { own_shard.reset(); });
-  void* memory =
-      mmap(nullptr, sizeof(Tally), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  void* memory = mmap(nullptr, sizeof(Tally) + operators * kShards * sizeof(Shard),
+                      PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) throw std::bad_alloc();
-  return new (memory) Tally{{}, {}, getpid()};
+  return new (memory) Tally{{}, getpid()};
 }
 
 }  // namespace
 
-const char* name_of(Operator op) { return kOperators[static_cast<size_t>(op)]; }
-
-void tally(Operator op, const Outcome& outcome) {
+void tally(size_t op, const Outcome& outcome) {
+  Tally& tally = *current;
+  if (!own_shard) own_shard = tally.threads++ % kShards;
   const size_t column = outcome.declined ? kRouteCount + static_cast<size_t>(*outcome.declined)
                                          : static_cast<size_t>(outcome.route);
-  Count& count = shard_of_this_thread().counts[static_cast<size_t>(op)][column];
+  Count& count = tally.shards_of(op)[*own_shard].counts[column];
   count.calls.fetch_add(1, std::memory_order_relaxed);
   if (!outcome.declined) count.bytes.fetch_add(outcome.bytes, std::memory_order_relaxed);
 }
 
-void clear_tally() {
-  if (current == nullptr || current.load()->owner != getpid()) current = new_tally();
-  for (Shard& shard : current.load()->shards) {
-    for (auto& row : shard.counts) {
-      for (Count& count : row) count.calls = count.bytes = 0;
+void clear_tally(size_t operators) {
+  if (current == nullptr || current.load()->owner != getpid()) current = new_tally(operators);
+  for (size_t op = 0; op < operators; ++op) {
+    for (Shard& shard : current.load()->shards_of(op)) {
+      for (Count& count : shard.counts) count.calls = count.bytes = 0;
     }
   }
 }
 
-c10::List<TallyRow> tally_rows() {
+c10::List<TallyRow> tally_rows(const std::vector<std::string>& operators) {
   c10::List<TallyRow> rows;
-  const Tally* tally = current;
-  for (size_t op = 0; tally != nullptr && op < std::size(kOperators); ++op) {
-    for (size_t column = 0; column < kOutcomes; ++column) {
+  Tally* const tally = current;
+  for (size_t column = 0; tally != nullptr && column < kOutcomes; ++column) {
+    for (size_t op = 0; op < operators.size(); ++op) {
       int64_t calls = 0;
       int64_t bytes = 0;
-      for (const Shard& shard : tally->shards) {
-        calls += shard.counts[op][column].calls;
-        bytes += shard.counts[op][column].bytes;
+      for (const Shard& shard : tally->shards_of(op)) {
+        calls += shard.counts[column].calls;
+        bytes += shard.counts[column].bytes;
       }
       if (calls == 0) continue;
       const bool served = column < kRouteCount;
-      rows.push_back(
-          {kOperators[op], served,
-           served ? blit::name_of(static_cast<Route>(column)) : kReasons[column - kRouteCount],
-           calls, bytes});
+      rows.push_back({operators[op], served,
+                      served ? name_of(static_cast<Route>(column)) : kReasons[column - kRouteCount],
+                      calls, bytes});
     }
   }
   return rows;

@@ -10,17 +10,13 @@
 
 namespace blit::drop_in {
 
-enum class Operator : uint8_t { Copy, ForeachCopy, Cat, Roll, Flip };
-
-const char* name_of(Operator op);
-
 // Starts at zero. Processes that this one forks from then on share its counts, since a worker may
 // end with no chance to report.
-void clear_tally();
-void tally(Operator op, const Outcome& outcome);
+void clear_tally(size_t operators);
+void tally(size_t op, const Outcome& outcome);
 
 // The operator, whether it was served, the route or the reason, calls, and bytes.
 using TallyRow = std::tuple<std::string, bool, std::string, int64_t, int64_t>;
-c10::List<TallyRow> tally_rows();
+c10::List<TallyRow> tally_rows(const std::vector<std::string>& operators);
 
 }  // namespace blit::drop_in

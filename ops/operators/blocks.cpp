@@ -95,9 +95,8 @@ std::vector<Layer> locate_layers(Call& call, const ListArgument& dsts, const Lis
     const Layout to = layout_to_write(kOp, dst);
     const Layout from = layout_to_read(kOp, src);
     check_distinct_elements(kOp, dst, to);
-    layers.push_back(
-        {side_of(dst, to, dim, call.site_of(dst.tensor, to.span(), src.tensor)),
-         side_of(src, from, dim, call.source_site_of(src.tensor, from.span(), dst.tensor))});
+    layers.push_back({side_of(dst, to, dim, call.site_of(dst.tensor, to.span(), src.tensor)),
+                      side_of(src, from, dim, call.site_of(src.tensor, from.span(), dst.tensor))});
   }
   return layers;
 }

@@ -49,9 +49,9 @@ std::pair<Side, Side> sides_of(Op op, Call& call, const Argument& dst, const Arg
   const Layout to = layout_to_write(op, dst);
   check_distinct_elements(op, dst, to);
   const Layout from = layout_to_read(op, src);
-  return {to_side(dst.tensor, to, call.site_of(dst.tensor, to.span(), src.tensor), dst->sizes()),
-          to_side(src.tensor, from, call.source_site_of(src.tensor, from.span(), dst.tensor),
-                  dst->sizes())};
+  return {
+      to_side(dst.tensor, to, call.site_of(dst.tensor, to.span(), src.tensor), dst->sizes()),
+      to_side(src.tensor, from, call.site_of(src.tensor, from.span(), dst.tensor), dst->sizes())};
 }
 
 // Where dst lies in a larger tensor, to which the blocks, factors and draws belong.

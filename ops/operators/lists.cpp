@@ -14,7 +14,7 @@ void add_entry(Call& call, Entries& entries, const Argument& dst, const Layout& 
                const Argument& src, const Layout& src_layout) {
   entries.add(dst_layout, src_layout, dst->numel(),
               call.site_of(dst.tensor, dst_layout.span(), src.tensor),
-              call.source_site_of(src.tensor, src_layout.span(), dst.tensor));
+              call.site_of(src.tensor, src_layout.span(), dst.tensor));
 }
 
 void run_in_order(Call& call, Entries& entries, ListAction action, bool non_blocking) {

@@ -1,6 +1,7 @@
 // fill_, add_ and sequence_: one tensor, and a scalar operand.
 #include "csrc/core/operand.h"
 #include "csrc/core/overlap.h"
+#include "csrc/routes/side.h"
 #include "ops/arguments/layouts.h"
 #include "ops/arguments/scalars.h"
 #include "ops/dispatch/operator.h"
@@ -50,10 +51,10 @@ Operand locate(Op op, Call& call, const Update& update, const Argument& value) {
     return host_operand(layout.data, layout.element, update.action, update.dst.element);
   if (overlap(update.dst, layout) == Overlap::No) return {{}, layout.data, layout.element};
   // Every block reads the value, and the first may have overwritten it before the last starts.
-  const int device = device_number(value.tensor);
-  const Address saved = call.runtime().allocate(Site::gpu(device), layout.element.width());
-  call.executor().copy({device}, {{saved, layout.element, {}}, layout, 1});
-  return {{}, saved, layout.element};
+  const Site site = Site::gpu(device_number(value.tensor));
+  const Side saved = set_aside(call.executor(), {layout.data, layout.element, site, {}},
+                               site.device, layout.element);
+  return {{}, saved.data, layout.element};
 }
 
 template <class Value>

@@ -5,6 +5,7 @@
 #include "csrc/routes/transfer.h"
 #include "ops/arguments/checks.h"
 #include "ops/runtime/explanation.h"
+#include "ops/runtime/failing_runtime.h"
 #include "ops/runtime/settings.h"
 
 #ifdef BLIT_WITH_CUDA
@@ -49,18 +50,10 @@ class Call {
     return machine_.use_host_memory(tensor.storage(), span, other_side.get_device());
   }
 
-  Site source_site_of(const at::Tensor& src, Span span, const at::Tensor& dst) {
-    Site site = site_of(src, span, dst);
-    if (settings().logical_peer_stream != 0 && src.is_cuda() && dst.is_cuda()) {
-      site.device += kLogicalPeerOffset;
-    }
-    return site;
-  }
-
   Transfer transfer(const at::Tensor& dst, const at::Tensor& src, const Pair& pair,
                     bool non_blocking, TransferKind kind = TransferKind::Copy) {
-    Transfer result{pair, site_of(dst, pair.dst.span(), src),
-                    source_site_of(src, pair.src.span(), dst), non_blocking, kind};
+    Transfer result{pair, site_of(dst, pair.dst.span(), src), site_of(src, pair.src.span(), dst),
+                    non_blocking, kind};
     if (result.downloads_to_pageable())
       result.drains_alone = TransferThreads::shared().count() == 1;
     return result;
@@ -80,6 +73,7 @@ class Call {
   }
 
   Runtime& chosen_runtime(Explanation* explanation) {
+    if (explanation == nullptr && FailingRuntime::countdown.is_running()) return failing_;
     if (explanation == nullptr) return machine_;
     explanation->ask(&machine_);
     return *explanation;
@@ -90,6 +84,7 @@ class Call {
 #else
   HostRuntime machine_;
 #endif
+  FailingRuntime failing_{machine_};
   Executor executor_;
 };
 

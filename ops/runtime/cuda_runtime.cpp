@@ -8,23 +8,17 @@
 #include <map>
 #include <mutex>
 
+#include "csrc/cuda/kernels.h"
 #include "csrc/routes/peer_probe.h"
 #include "ops/runtime/pinned.h"
+#include "ops/runtime/pointer_facts.h"
+#include "ops/runtime/settings.h"
 #include "ops/runtime/streams.h"
 
 namespace blit::ops {
 namespace {
 
 using c10::cuda::CUDAGuard;
-
-void count_down(int64_t& left) {
-  TORCH_CHECK_WITH(OutOfMemoryError, left == 0 || --left > 0, "blit: injected failure");
-}
-
-void begin_allocation() {
-  count_down(countdown().steps);
-  count_down(countdown().allocations);
-}
 
 // An allocation that fails empties PyTorch's cache, and is counted and told to observers.
 bool surely_has_room(c10::DeviceIndex device, int64_t bytes) {
@@ -40,9 +34,8 @@ bool surely_has_room(c10::DeviceIndex device, int64_t bytes) {
 }
 
 bool claims_peer_access(int device, int other) {
-  return physical(device) == physical(other) ||
-         (at::cuda::get_p2p_access(physical(device), physical(other)) &&
-          at::cuda::get_p2p_access(physical(other), physical(device)));
+  return at::cuda::get_p2p_access(index_of(device), index_of(other)) &&
+         at::cuda::get_p2p_access(index_of(other), index_of(device));
 }
 
 cudaMemcpyKind kind_of(const Dma& dma) {
@@ -78,26 +71,21 @@ cudaStream_t CudaRuntime::busy_stream(Queue queue) {
   return stream_of(queue);
 }
 
-cudaStream_t CudaRuntime::begin_step(Queue queue) {
-  count_down(countdown().steps);
-  return busy_stream(queue);
-}
-
 void CudaRuntime::run(Queue queue, const Plan& plan, bool streaming) {
   if (queue.on_host()) return HostRuntime::run(queue, plan, streaming);
-  const CUDAGuard guard(physical(queue.device));
-  cuda::run(plan, {begin_step(queue), settings().cuda});
+  const CUDAGuard guard(index_of(queue.device));
+  cuda::run(plan, {busy_stream(queue), settings().cuda});
 }
 
 void CudaRuntime::run(Queue queue, const Job& job) {
   if (queue.on_host()) return HostRuntime::run(queue, job);
-  const CUDAGuard guard(physical(queue.device));
-  job.on_gpu({begin_step(queue), settings().cuda});
+  const CUDAGuard guard(index_of(queue.device));
+  job.on_gpu({busy_stream(queue), settings().cuda});
 }
 
 void CudaRuntime::transfer(Queue queue, const Dma& dma) {
-  const CUDAGuard guard(physical(queue.device));
-  cudaStream_t stream = begin_step(queue);
+  const CUDAGuard guard(index_of(queue.device));
+  cudaStream_t stream = busy_stream(queue);
   void* dst = pointer_at(dma.dst);
   const void* src = pointer_at(dma.src);
   if (dma.rows > 1) {
@@ -106,26 +94,31 @@ void CudaRuntime::transfer(Queue queue, const Dma& dma) {
   } else if (kind_of(dma) == cudaMemcpyDeviceToDevice && dma.dst_device != dma.src_device) {
     // The allocator knows which call its kind of memory needs.
     C10_CUDA_CHECK(c10::cuda::CUDACachingAllocator::memcpyAsync(
-        dst, physical(dma.dst_device), src, physical(dma.src_device), dma.row_bytes, stream,
+        dst, index_of(dma.dst_device), src, index_of(dma.src_device), dma.row_bytes, stream,
         claims_peer_access(dma.src_device, dma.dst_device)));
   } else {
     C10_CUDA_CHECK(cudaMemcpyAsync(dst, src, dma.row_bytes, kind_of(dma), stream));
   }
 }
 
+void CudaRuntime::write(Queue queue, Address dst, Address src, int64_t bytes) {
+  const CUDAGuard guard(index_of(queue.device));
+  cuda::write_bytes(dst, pointer_at(src), bytes, {busy_stream(queue), settings().cuda});
+}
+
 void CudaRuntime::record(Queue queue, int event_id) {
-  const CUDAGuard guard(physical(queue.device));
+  const CUDAGuard guard(index_of(queue.device));
   record_event({queue.device, event_id}, stream_of(queue));
 }
 
 // A stream that the host has seen finish is busy again once a side stream rejoins it.
 void CudaRuntime::wait(Queue queue, Event event) {
-  const CUDAGuard guard(physical(queue.on_host() ? event.device : queue.device));
+  const CUDAGuard guard(index_of(queue.on_host() ? event.device : queue.device));
   queue.on_host() ? await_event(event) : await_event(event, busy_stream(queue));
 }
 
 void CudaRuntime::synchronize(Queue queue) {
-  const CUDAGuard guard(physical(queue.device));
+  const CUDAGuard guard(index_of(queue.device));
   c10::cuda::stream_synchronize(stream_of(queue));
   if (queue.role != StreamRole::Current) return;
   busy_devices_.erase(std::remove(busy_devices_.begin(), busy_devices_.end(), queue.device),
@@ -134,19 +127,17 @@ void CudaRuntime::synchronize(Queue queue) {
 
 Address CudaRuntime::allocate(Site site, int64_t bytes) {
   if (site.memory == Memory::Pageable) return HostRuntime::allocate(site, bytes);
-  begin_allocation();
   if (site.on_host()) {
     c10::DataPtr scratch = at::getHostAllocator(at::kCUDA)->allocate(bytes);
     pinned_.push_back({scratch.get(), scratch.get_context()});
     return keep(std::move(scratch));
   }
   const c10::cuda::CUDAStreamGuard guard(current_stream(site.device));
-  if (stands_in() && !surely_has_room(physical(site.device), bytes)) throw std::bad_alloc();
+  if (stands_in() && !surely_has_room(index_of(site.device), bytes)) throw std::bad_alloc();
   return keep(c10::cuda::CUDACachingAllocator::get()->allocate(bytes));
 }
 
 std::optional<Staging> CudaRuntime::allocate_ring(int64_t bytes) {
-  begin_allocation();
   if (std::optional<PinnedRing> ring = allocate_pinned_ring(bytes))
     return rings_.emplace_back(std::move(*ring)).place;
   if (stands_in()) throw std::bad_alloc();  // PyTorch's own way is quicker than ours without.
@@ -176,14 +167,21 @@ PeerAccess CudaRuntime::peer_access(int device, int other) {
     executor.refuse_capture(gpu, "the first transfer between two GPUs waits, to test their link");
   }
   if (!claims_peer_access(device, other)) return known[pair] = PeerAccess::None;
-  if (peer_access_delivers(executor, device, other)) return known[pair] = PeerAccess::Direct;
+  const std::optional<bool> delivers = peer_access_delivers(executor, device, other);
+  if (!delivers) return PeerAccess::None;  // A later call will ask again.
+  if (*delivers) return known[pair] = PeerAccess::Direct;
   TORCH_WARN("blit: cuda:", device, " and cuda:", other,
              " claim peer access but lose data over it. Their transfers go through the host.");
   return known[pair] = PeerAccess::Faulty;
 }
 
+bool CudaRuntime::reaches(int device, Address address) {
+  const CUDAGuard guard(index_of(device));
+  return is_open_to_current_gpu(address);
+}
+
 bool CudaRuntime::capturing(int device) {
-  const CUDAGuard guard(physical(device));
+  const CUDAGuard guard(index_of(device));
   cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
   C10_CUDA_CHECK(cudaStreamIsCapturing(current_stream(device).stream(), &status));
   return status != cudaStreamCaptureStatusNone;
@@ -192,13 +190,13 @@ bool CudaRuntime::capturing(int device) {
 bool CudaRuntime::reads_pageable_memory(int device) {
   int reads = 0;
   C10_CUDA_CHECK(cudaDeviceGetAttribute(&reads, cudaDevAttrPageableMemoryAccessUsesHostPageTables,
-                                        physical(device)));
+                                        index_of(device)));
   return reads != 0;
 }
 
 Site CudaRuntime::use_host_memory(const c10::Storage& storage, Span span, int device) {
   const c10::DataPtr& data = storage.data_ptr();
-  const Site site = host_site(data, span, physical(device));
+  const Site site = host_site(data, span, index_of(device));
   if (site.memory == Memory::Pinned) pinned_.push_back({data.get(), data.get_context()});
   return site;
 }

@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "csrc/cpu/kernels.h"
+#include "csrc/cuda/kernels.h"
 
 namespace blit::ops {
 namespace {
@@ -79,6 +80,10 @@ void Explanation::transfer(Queue queue, const Dma& dma) {
                   device_name(dma.src_device) + " > " + device_name(dma.dst_device));
 }
 
+void Explanation::write(Queue queue, Address /*dst*/, Address /*src*/, int64_t bytes) {
+  run(queue, Job{"write bytes", ceil_div(bytes, cuda::kBytesPerWrite), {}, {}});
+}
+
 void Explanation::record(Queue queue, int event_id) {
   note(queue, "record " + event_name({queue.device, event_id}));
 }
@@ -111,6 +116,10 @@ void Explanation::release(Address scratch) {
 
 PeerAccess Explanation::peer_access(int device, int other) {
   return machine_->peer_access(device, other);
+}
+
+bool Explanation::reaches(int device, Address address) {
+  return scratch_.contains(address) || machine_->reaches(device, address);
 }
 
 bool Explanation::capturing(int device) { return machine_->capturing(device); }

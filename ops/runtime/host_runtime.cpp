@@ -93,10 +93,14 @@ Address HostRuntime::keep(c10::DataPtr scratch) {
 }
 
 void HostRuntime::transfer(Queue /*queue*/, const Dma& /*dma*/) { no_gpu(); }
+void HostRuntime::write(Queue /*queue*/, Address /*dst*/, Address /*src*/, int64_t /*bytes*/) {
+  no_gpu();
+}
 void HostRuntime::record(Queue /*queue*/, int /*event_id*/) { no_gpu(); }
 void HostRuntime::wait(Queue /*queue*/, Event /*event*/) { no_gpu(); }
 void HostRuntime::synchronize(Queue /*queue*/) { no_gpu(); }
 PeerAccess HostRuntime::peer_access(int /*device*/, int /*other*/) { no_gpu(); }
+bool HostRuntime::reaches(int /*device*/, Address /*address*/) { no_gpu(); }
 bool HostRuntime::capturing(int /*device*/) { no_gpu(); }
 bool HostRuntime::reads_pageable_memory(int /*device*/) { no_gpu(); }
 Site HostRuntime::use_host_memory(const c10::Storage& /*storage*/, Span /*span*/, int /*device*/) {

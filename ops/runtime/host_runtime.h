@@ -25,6 +25,7 @@ class HostRuntime : public Runtime {
   void run(Queue queue, const Plan& plan, bool streaming) override;
   void run(Queue queue, const Job& job) override;
   void transfer(Queue queue, const Dma& dma) override;
+  void write(Queue queue, Address dst, Address src, int64_t bytes) override;
   void record(Queue queue, int event_id) override;
   void wait(Queue queue, Event event) override;
   void synchronize(Queue queue) override;
@@ -32,6 +33,7 @@ class HostRuntime : public Runtime {
   void release(Address scratch) override;
   TransferThreads* transfer_threads() override;
   PeerAccess peer_access(int device, int other) override;
+  bool reaches(int device, Address address) override;
   bool capturing(int device) override;
   bool reads_pageable_memory(int device) override;
 

@@ -4,7 +4,6 @@
 #include <ATen/core/CachingHostAllocator.h>
 #include <c10/cuda/CUDAGraphsC10Utils.h>
 #include <c10/cuda/CUDAGuard.h>
-#include <cuda.h>
 #include <sys/mman.h>
 
 #include <cstdlib>
@@ -12,6 +11,7 @@
 
 #include "csrc/host/first_touch.h"
 #include "csrc/host/pinned_ranges.h"
+#include "ops/runtime/pointer_facts.h"
 #include "ops/runtime/storage_watch.h"
 
 namespace blit::ops {
@@ -139,37 +139,6 @@ struct Mapping {
   }
 };
 
-struct PointerFacts {
-  unsigned memory_type = 0;
-  Address device_address = 0;
-  Address range_start = 0;
-  size_t range_bytes = 0;
-  unsigned is_managed = 0;
-
-  bool pinned() const { return memory_type == CU_MEMORYTYPE_HOST; }
-};
-
-// Only the driver's own call gives the extent of a registration.
-PointerFacts facts_about(Address address) {
-  static const auto query = [] {
-    void* function = nullptr;
-    C10_CUDA_CHECK(cudaGetDriverEntryPointByVersion("cuPointerGetAttributes", &function, 12000,
-                                                    cudaEnableDefault, nullptr));
-    return reinterpret_cast<decltype(&cuPointerGetAttributes)>(function);
-  }();
-  PointerFacts facts;
-  CUpointer_attribute wanted[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
-                                  CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
-                                  CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-                                  CU_POINTER_ATTRIBUTE_RANGE_SIZE, CU_POINTER_ATTRIBUTE_IS_MANAGED};
-  void* answers[] = {&facts.memory_type, &facts.device_address, &facts.range_start,
-                     &facts.range_bytes, &facts.is_managed};
-  const CUresult status = query(std::size(wanted), wanted, answers, address);
-  TORCH_CHECK(status == CUDA_SUCCESS, "blit: the CUDA driver gave error ", static_cast<int>(status),
-              " when asked about host memory");
-  return facts;
-}
-
 bool pinned_by_pytorch(const c10::DataPtr& data) {
   static const c10::DeleterFnPtr deleter =
       at::getHostAllocator(at::kCUDA)->allocate(0).get_deleter();
@@ -190,7 +159,7 @@ bool host_address_is_gpu_address() {
   return on_every_gpu;
 }
 
-PinnedRing allocate_block(int64_t bytes) {
+PinnedRing allocate_slab(int64_t bytes) {
   const auto memory =
       std::make_shared<c10::DataPtr>(at::getHostAllocator(at::kCUDA)->allocate(bytes));
   const Span span{address_of(memory->get()), address_of(memory->get()) + bytes};
@@ -203,8 +172,8 @@ Site host_site(const c10::DataPtr& data, Span span, c10::DeviceIndex device) {
   if (pinned_by_pytorch(data) && host_address_is_gpu_address()) return {kHost, Memory::Pinned};
   const c10::cuda::CUDAGuard guard(device);
   const PointerFacts first = facts_about(span.begin);
-  if (first.is_managed != 0) return {kHost, Memory::Irregular};
-  if (!first.pinned()) return {kHost, Memory::Pageable};  // The driver, too, goes by the start.
+  if (first.is_managed) return {kHost, Memory::Irregular};
+  if (!first.is_pinned) return {kHost, Memory::Pageable};  // The driver, too, goes by the start.
   // A thread that has made no CUDA call yet has no context, and so is told no device address.
   void* mapped = pointer_at(first.device_address);
   if (mapped == nullptr) {
@@ -212,10 +181,10 @@ Site host_site(const c10::DataPtr& data, Span span, c10::DeviceIndex device) {
         device, [&] { return cudaHostGetDevicePointer(&mapped, pointer_at(span.begin), 0); }));
   }
   const int64_t offset = address_of(mapped) - span.begin;
-  const Address range_end = first.range_start + static_cast<int64_t>(first.range_bytes);
   const bool start_is_mapped =
-      offset != 0 && (span.begin < first.range_start || span.begin >= range_end);
-  if (span.end + (start_is_mapped ? offset : 0) > range_end) return {kHost, Memory::Irregular};
+      offset != 0 && (span.begin < first.range.begin || span.begin >= first.range.end);
+  if (span.end + (start_is_mapped ? offset : 0) > first.range.end)
+    return {kHost, Memory::Irregular};
   return {kHost, Memory::Pinned, offset};
 }
 
@@ -225,9 +194,9 @@ std::optional<PinnedRing> allocate_pinned_ring(int64_t bytes) {
     return c10::cuda::getCurrentCUDAStream(device).id() == stream.id;
   };
   ring_backlog().make_room(bytes, is_current);
-  if (std::optional<PinnedRing> ring = ring_pool().take(bytes, allocate_block)) return ring;
+  if (std::optional<PinnedRing> ring = ring_pool().take(bytes, allocate_slab)) return ring;
   ring_backlog().make_room(kAllTheRoom, is_current);
-  return ring_pool().take(bytes, allocate_block);
+  return ring_pool().take(bytes, allocate_slab);
 }
 
 const SharedFence& PinnedHold::fence() {

@@ -19,7 +19,7 @@ inline std::optional<Entry> plain_entry(Call& call, const Tensor& dst, const Ten
   return Entry{to->span,
                from->span,
                call.site_of(dst, to->span, src),
-               call.source_site_of(src, from->span, dst),
+               call.site_of(src, from->span, dst),
                {to->element, from->element},
                dst.numel()};
 }

@@ -5,16 +5,12 @@
 #include <utility>
 
 #include "csrc/cpu/tuning.h"
+#include "ops/runtime/failing_runtime.h"
 
 namespace blit::ops {
 
 Settings& settings() {
   static Settings instance;
-  return instance;
-}
-
-Countdown& countdown() {
-  thread_local Countdown instance;
   return instance;
 }
 
@@ -24,8 +20,8 @@ int64_t exchange_setting(std::string_view name, int64_t value) {
   { #path, &settings().path }
   const std::pair<std::string_view, int64_t*> table[] = {
       BLIT_SETTING(limits.plan.max_count),
-      BLIT_SETTING(limits.plan.min_ragged_row_vectors),
-      BLIT_SETTING(limits.plan.min_tile_count),
+      BLIT_SETTING(limits.walk.min_ragged_row_vectors),
+      BLIT_SETTING(limits.walk.min_tile_count),
       BLIT_SETTING(limits.slots),
       BLIT_SETTING(limits.pinned_chunk_bytes),
       BLIT_SETTING(limits.ring_slots),
@@ -39,6 +35,7 @@ int64_t exchange_setting(std::string_view name, int64_t value) {
       BLIT_SETTING(limits.mapped_scatter_count),
       BLIT_SETTING(limits.driver_pageable_bytes),
       BLIT_SETTING(limits.host_packing_bytes),
+      BLIT_SETTING(limits.max_written_bytes),
       BLIT_SETTING(limits.streaming_bytes),
       BLIT_SETTING(limits.streaming_threads),
       BLIT_SETTING(limits.min_list_dma_bytes),
@@ -65,10 +62,9 @@ int64_t exchange_setting(std::string_view name, int64_t value) {
       BLIT_SETTING(cuda.part_round_blocks),
       BLIT_SETTING(cuda.link_blocks),
       BLIT_SETTING(peer_access),
-      BLIT_SETTING(logical_peer_stream),
       BLIT_SETTING(serve_without_gain),
-      {"steps_until_failure", &countdown().steps},
-      {"allocations_until_failure", &countdown().allocations},
+      {"steps_until_failure", &FailingRuntime::countdown.steps},
+      {"allocations_until_failure", &FailingRuntime::countdown.allocations},
   };
 #undef BLIT_SETTING
   for (const auto& [path, field] : table) {

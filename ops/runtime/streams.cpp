@@ -31,12 +31,6 @@ cudaEvent_t event_of(Event event) {
 
 }  // namespace
 
-c10::cuda::CUDAStream current_stream(int device) {
-  if (device < kLogicalPeerOffset) return c10::cuda::getCurrentCUDAStream(physical(device));
-  return c10::cuda::getStreamFromExternal(pointer_at<CUstream_st>(settings().logical_peer_stream),
-                                          physical(device));
-}
-
 // Each current stream has side streams of its own. One from PyTorch's pool could be the very stream
 // that the user computes or captures on.
 cudaStream_t stream_of(Queue queue) {

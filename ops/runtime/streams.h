@@ -4,15 +4,14 @@
 #include <c10/cuda/CUDAStream.h>
 
 #include "csrc/exec/runtime.h"
-#include "ops/runtime/settings.h"
 
 namespace blit::ops {
 
-inline c10::DeviceIndex physical(int device) {
-  return static_cast<c10::DeviceIndex>(device % kLogicalPeerOffset);
-}
+inline c10::DeviceIndex index_of(int device) { return static_cast<c10::DeviceIndex>(device); }
 
-c10::cuda::CUDAStream current_stream(int device);
+inline c10::cuda::CUDAStream current_stream(int device) {
+  return c10::cuda::getCurrentCUDAStream(index_of(device));
+}
 
 // These need the device to be current.
 cudaStream_t stream_of(Queue queue);

@@ -15,6 +15,7 @@ FROM_SOURCE = (
 )
 # Not a nightly or a vendor's snapshot, such as 2.12.0a0+git1234, whose classes may differ.
 _RELEASE = re.compile(r"(\d+)\.(\d+)\.\d+(\.post\d+)?(\+.*)?")
+_OLDEST_DRIVER = (12, 2)  # The newest CUDA that driver 535 knows.
 
 
 @dataclass(frozen=True)
@@ -43,14 +44,15 @@ def _newest_cuda_of_driver() -> tuple[int, int] | None:
     return version.value // 1000, version.value % 1000 // 10
 
 
-def _check_driver(our_cuda: str, torch_cuda: str) -> None:
-    ours, theirs = (int(version.split(".")[0]) for version in (our_cuda, torch_cuda))
+def _check_driver(torch_cuda: str) -> None:
+    of_torch = int(torch_cuda.split(".")[0])
+    if of_torch > _OLDEST_DRIVER[0]:
+        return
     # A driver that PyTorch cannot use either leaves the CPU, which needs none.
-    if theirs < ours and (driver := _newest_cuda_of_driver()) and theirs <= driver[0] < ours:
+    if (driver := _newest_cuda_of_driver()) and (of_torch, 0) <= driver < _OLDEST_DRIVER:
         raise ImportError(
-            f"This torch-blit wheel needs an NVIDIA driver for CUDA {ours}, but this one stops at "
-            f"CUDA {driver[0]}.{driver[1]}. Update the driver, or build torch-blit with a CUDA "
-            f"{theirs} toolkit: {FROM_SOURCE}."
+            "This torch-blit wheel needs NVIDIA's driver 535 or later, but this one stops at "
+            f"CUDA {driver[0]}.{driver[1]}. Update the driver."
         )
 
 
@@ -74,5 +76,5 @@ def choose_library(lib: Path, torch_version: str, torch_cuda: str | None) -> Pat
         )
     folder = lib / f"torch_{release[1]}_{release[2]}_{'cuda' if torch_cuda else 'cpu'}"
     if torch_cuda:
-        _check_driver(read_build_info(folder).cuda, torch_cuda)
+        _check_driver(torch_cuda)
     return folder

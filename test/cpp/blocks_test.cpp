@@ -41,6 +41,7 @@ TEST(Blocks, GiveTheResultOfTheLoopInAnyLegalOrder) {
   for (int i = 0; i < 600; ++i) {
     FakeRuntime runtime(random);
     runtime.peers = random.pick({PeerAccess::Direct, PeerAccess::None});
+    if (random.one_in(4)) runtime.closed_gpus = {random.pick({0, 1})};
     const bool tiny = i % 10 != 0;
     const Limits limits = tiny ? tiny_limits(random) : Limits{};
     Executor executor(runtime, limits);

@@ -3,8 +3,9 @@
 // The shim must come first.
 #include <gtest/gtest.h>
 
-#include "csrc/cuda/lists/batch.cuh"
+#include "csrc/cuda/choose_walk.h"
 #include "csrc/cuda/indexed/indexed.cuh"
+#include "csrc/cuda/lists/batch.cuh"
 #include "test/cpp/samples.h"
 
 namespace blit::test {
@@ -61,7 +62,8 @@ TEST(CudaBatch, IndexedBlocksSkipInvalidEntries) {
       }
     }
     const Pair block{{1, {}, {{kBlock, step}}}, Layout::contiguous(1, {}, kBlock), kBlock};
-    plan_copy(block, {}, [&](const Plan& plan) {
+    plan_copy(block, {}, [&](Plan& plan) {
+      cuda::choose_walk(plan, {});
       const IndexedCopy copy{plan,
                              {address_of(to.data()), 4, kBlock * step, false},
                              {address_of(from.data()), 3, kBlock, false},

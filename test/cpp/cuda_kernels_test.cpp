@@ -7,9 +7,10 @@
 #include <numeric>
 #include <set>
 
+#include "csrc/cuda/choose_walk.h"
+#include "csrc/cuda/indexed/sparse.cuh"
 #include "csrc/cuda/quick_cast.cuh"
 #include "csrc/cuda/rows.cuh"
-#include "csrc/cuda/indexed/sparse.cuh"
 #include "csrc/cuda/strided.cuh"
 #include "csrc/cuda/swap.cu"  // NOLINT(bugprone-suspicious-include): few enough to take whole.
 #include "csrc/cuda/tile/tile.cuh"
@@ -88,8 +89,9 @@ void check_pairs(Action action, DType to, DType from, const Launch& launch) {
         action == Action::Swap ? src.after_copy(dst.layout, pair.count) : src.memory;
     const cuda::Tuning tuning = random_tuning(random);
     std::string plans;
-    const PlanLimits limits{.min_tile_count = random.pick({1, 500})};
-    (action == Action::Swap ? plan_swap : plan_copy)(pair, limits, [&](const Plan& plan) {
+    const cuda::WalkLimits limits{.min_tile_count = random.pick({1, 500})};
+    (action == Action::Swap ? plan_swap : plan_copy)(pair, {}, [&](Plan& plan) {
+      cuda::choose_walk(plan, limits);
       reached.insert(plan.walk);
       plans += to_string(plan);
       launch(plan, Launcher{nullptr, tuning});
@@ -155,7 +157,8 @@ TEST(CudaKernels, SequenceCountsInRowMajorOrder) {
     const Bytes expected =
         dst.after_copy(Layout::contiguous(address_of(terms.data()), {DType::Int}, count), count);
     const cuda::Tuning tuning = random_tuning(random);
-    plan_update({Action::Sequence, dst.layout, {{7, 0}, 0, {}}, 1}, {}, [&](const Plan& plan) {
+    plan_update({Action::Sequence, dst.layout, {{7, 0}, 0, {}}, 1}, {}, [&](Plan& plan) {
+      cuda::choose_walk(plan, {});
       const cuda::Sequence<4> action(plan);
       if (plan.walk != Walk::Strided) return cuda::launch_rows(plan, action, {nullptr, tuning});
       cuda::launch_elements<cuda::StridedMap>(plan, action, {nullptr, tuning});
@@ -177,11 +180,11 @@ TEST(CudaKernels, ScatterKeepsTheLastOfEqualKeysAndFindsTheFirstInvalidOne) {
   for (size_t i = 0; i < keys.size(); ++i) {
     if (i != 77 && i != 300) expected[keys[i]] = values[i];
   }
-  std::vector<uint64_t> table(cuda::sparse_table_slots(500));
+  std::vector<uint64_t> table(cuda::sparse_table_buckets(500));
   const cuda::Keys entries{keys.data(), 500, 100};
   cuda::launch_scatter(Layout::contiguous(address_of(dst.data()), {}, 100), entries,
                        address_of(values.data()), address_of(table.data()),
-                       cuda::sparse_table_slots(500), {nullptr, tuning});
+                       cuda::sparse_table_buckets(500), {nullptr, tuning});
   EXPECT_EQ(dst, expected);
 
   cuda::Atomic64 first = 500;

@@ -101,7 +101,7 @@ TEST(Parts, TheHostMovesAnyMixAtEveryLevel) {
       }
       Limits limits;
       limits.part_round_bytes = random.pick({64, 1000, 1 << 20});
-      limits.plan.min_tile_count = random.pick({4, 1 << 20});
+      limits.walk.min_tile_count = random.pick({4, 1 << 20});
       Executor executor(runtime, limits);
       Parts parts(executor, {});
       for (const Pair& pair : all.pairs) parts.add(pair);

@@ -5,14 +5,14 @@
 
 #include <set>
 
+#include "csrc/cpu/batches.h"
 #include "csrc/cuda/choose_walk.h"
+#include "csrc/cuda/rows.cuh"
 #include "csrc/cuda/scaled/convert_batch.cuh"
 #include "csrc/cuda/scaled/quantize.cuh"
 #include "csrc/cuda/scaled/reduce.cuh"
-#include "csrc/cuda/rows.cuh"
-#include "csrc/cuda/tile/tile.cuh"
 #include "csrc/cuda/tile/cache.h"
-#include "csrc/cpu/batches.h"
+#include "csrc/cuda/tile/tile.cuh"
 #include "csrc/scaled/quantize.h"
 #include "test/cpp/scaled_samples.h"
 
@@ -54,7 +54,7 @@ class KernelRuntime final : public FakeRuntime {
       return suits;
     };
     // Tensors this small would seldom get rows.
-    const Walk walk = plan.walk == Walk::Tile ? plan.walk : repeated_walk(plan, {});
+    const Walk walk = plan.walk == Walk::Tile ? plan.walk : cuda::repeated_walk(plan, {});
     walks->insert(walk);
     if (walk == Walk::Strided)
       return cuda::launch_elements<cuda::StridedMap>(plan, action, kOnWarps);
@@ -87,7 +87,7 @@ void check_walks(std::initializer_list<DType> to, std::initializer_list<DType> f
         samples.converting(dst, samples.side(shape, random.pick(from), {}), kHost);
     const Bytes expected = converted_on_host(work, samples.memory_of(dst));
     Limits limits;
-    limits.plan.min_tile_count = random.pick({4, 4, 300});
+    limits.walk.min_tile_count = random.pick({4, 4, 300});
     Executor executor(runtime, limits);
     convert(executor, work);
     ASSERT_TRUE(samples.memory_of(dst) == expected) << "case " << i;
@@ -145,7 +145,7 @@ TEST(CudaScaled, AListsEntriesKeepTheirNumbersAcrossTables) {
   }
   batches[0].conversion = {{DType::BFloat16}, {DType::Float}};
   batches[0].terms = terms;
-  run_on_host(batches[0], serial_for);
+  cpu::run(batches[0], serial_for);
   cuda::launch_numbered_runs(
       batches[1].runs, cuda::Convert<2, 4, cuda::Contiguous>(batches[0].conversion, terms, {}),
       kOnWarps);

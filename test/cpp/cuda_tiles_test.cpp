@@ -4,14 +4,14 @@
 #include <gtest/gtest.h>
 #include <sys/mman.h>
 
-#include "csrc/cuda/tile/tile.cuh"
 #include "csrc/cuda/tile/choice.h"
+#include "csrc/cuda/tile/tile.cuh"
 #include "test/cpp/samples.h"
 
 namespace blit::test {
 namespace {
 
-using cuda::Side;
+using cuda::PlanSide;
 using cuda::TileShape;
 #ifdef __SANITIZE_THREAD__
 constexpr int kCases = 15;  // Starting a block's threads is slow there, and one case shows a race.
@@ -19,7 +19,7 @@ constexpr int kCases = 15;  // Starting a block's threads is slow there, and one
 constexpr int kCases = 150;
 #endif
 
-TileShape random_tile(Random& random, const Side& dst, const Side& src) {
+TileShape random_tile(Random& random, const PlanSide& dst, const PlanSide& src) {
   while (true) {
     const int64_t elements = 64 << random.below(6);
     TileShape shape = cuda::tile_shape(dst, src, 1 + (elements >> random.below(6)), elements);
@@ -57,8 +57,8 @@ void check_tiles(Action action, DType to, DType from, const Launch& launch) {
     bool moved = false;
     (swaps ? plan_swap : plan_copy)(pair, {}, [&](const Plan& plan) {
       if (!plan.aligned) return;
-      const Side to_side = Side::dst(plan);
-      const Side from_side = Side::src(plan);
+      const PlanSide to_side = PlanSide::dst(plan);
+      const PlanSide from_side = PlanSide::src(plan);
       const TileShape shape = random_tile(random, to_side, from_side);
       halos += shape.halo > 0;
       launch(plan, cuda::TileLaunch(to_side, from_side, shape));
@@ -116,8 +116,8 @@ TEST(CudaTiles, OffsetsSpanFourGibibytes) {
   const Layout planes{address_of(memory), {}, {{3, kPitch}, {kLength, 1}}};
   const auto move = [](const Layout& dst, const Layout& src) {
     plan_copy({dst, src, dst.count()}, {}, [](const Plan& plan) {
-      const Side to = Side::dst(plan);
-      const Side from = Side::src(plan);
+      const PlanSide to = PlanSide::dst(plan);
+      const PlanSide from = PlanSide::src(plan);
       const TileShape shape = cuda::choose_tile(to, from, {.max_tile_threads = 32}).value();
       cuda::launch_tiles(plan, {to, from, shape}, cuda::CopyBits<1>{}, {nullptr, {}});
     });

@@ -63,7 +63,8 @@ Site FakeRuntime::site_at(Address address) const {
 bool FakeRuntime::check_reach(Queue queue, Address address) const {
   const Site site = site_at(address);
   if (site.device == queue.device || site.memory == Memory::Pinned) return false;
-  if (queue.on_host() || site.on_host() || peers != PeerAccess::Direct) {
+  if (queue.on_host() || site.on_host() || peers != PeerAccess::Direct ||
+      closed_gpus.contains(site.device)) {
     throw std::logic_error("a kernel uses memory that it cannot reach");
   }
   return true;
@@ -153,6 +154,13 @@ void FakeRuntime::transfer(Queue queue, const Dma& dma) {
   };
   enqueue(queue, work);
   if (src.memory == Memory::Pageable && !gpus_read_pageable_memory) drain(queue);
+}
+
+void FakeRuntime::write(Queue queue, Address dst, Address src, int64_t bytes) {
+  begin_step();
+  enqueue(queue, [dst, kept = std::string(pointer_at(src), bytes)] {
+    std::ranges::copy(kept, pointer_at(dst));
+  });
 }
 
 void FakeRuntime::record(Queue queue, int event_id) {

@@ -21,6 +21,7 @@ class FakeRuntime : public Runtime {
   explicit FakeRuntime(Random& random);
 
   PeerAccess peers = PeerAccess::Direct;
+  std::set<int> closed_gpus;  // Whose memory only they have mapped.
   bool peers_lose_data = false;
   bool gpus_read_pageable_memory = false;
   bool has_rings = true;
@@ -48,6 +49,7 @@ class FakeRuntime : public Runtime {
   void run(Queue queue, const Plan& plan, bool streaming) override;
   void run(Queue queue, const Job& job) override;
   void transfer(Queue queue, const Dma& dma) override;
+  void write(Queue queue, Address dst, Address src, int64_t bytes) override;
   void record(Queue queue, int event_id) override;
   void wait(Queue queue, Event event) override;
   void synchronize(Queue queue) override;
@@ -58,6 +60,9 @@ class FakeRuntime : public Runtime {
   void release(Address scratch) override;
   TransferThreads* transfer_threads() override { return threads_; }
   PeerAccess peer_access(int /*device*/, int /*other*/) override { return peers; }
+  bool reaches(int /*device*/, Address address) override {
+    return !closed_gpus.contains(site_at(address).device);
+  }
   bool capturing(int device) override { return in_capture.contains(device); }
   bool reads_pageable_memory(int /*device*/) override { return gpus_read_pageable_memory; }
   void announce(const char* name) override { route = name; }

@@ -10,14 +10,14 @@ namespace {
 
 // To put the keys 0, spacing, 2 * spacing and so on into a table that they fill by half.
 double probes_per_key(int64_t spacing) {
-  constexpr int kSlotsLog2 = 12;
-  constexpr int64_t kKeys = 1 << (kSlotsLog2 - 1);
+  constexpr int kBucketsLog2 = 12;
+  constexpr int64_t kKeys = 1 << (kBucketsLog2 - 1);
   std::vector<char> taken(2 * kKeys);
   int64_t probes = 0;
   for (int64_t i = 0; i < kKeys; ++i) {
-    uint64_t slot = first_slot(i * spacing, kSlotsLog2);
-    for (++probes; taken[slot] != 0; ++probes) slot = (slot + 1) % taken.size();
-    taken[slot] = 1;
+    uint64_t bucket = first_bucket(i * spacing, kBucketsLog2);
+    for (++probes; taken[bucket] != 0; ++probes) bucket = (bucket + 1) % taken.size();
+    taken[bucket] = 1;
   }
   return static_cast<double>(probes) / kKeys;
 }

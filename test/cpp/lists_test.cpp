@@ -38,6 +38,7 @@ struct RandomList {
   // Copies reuse tensors, so that they depend on each other. Swaps may not.
   RandomList(Random& random, Action action) : runtime(random) {
     runtime.peers = random.pick({PeerAccess::Direct, PeerAccess::None});
+    if (random.one_in(4)) runtime.closed_gpus = {random.pick({0, 1})};
     for (int family = 0; family < 4; ++family) {
       const Shape shape = random.shape(600);
       const size_t first = tensors.size();

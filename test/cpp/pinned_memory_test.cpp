@@ -246,7 +246,7 @@ TEST(RingBacklog, ACallWaitsForItsOwnStreamsRingsAlone) {
 }
 
 // Its allocator is as PyTorch's: it keeps what is freed, for another request of the same size.
-TEST(RingPool, StaysUnderFourLargestBlocksAndItsRingsLieApart) {
+TEST(RingPool, StaysUnderFourLargestSlabsAndItsRingsLieApart) {
   constexpr int64_t kLargest = 1 << 16;
   constexpr Site kMapped{kHost, Memory::Pinned, 1 << 30};
   std::map<int64_t, std::vector<Address>> cache;

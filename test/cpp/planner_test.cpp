@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "csrc/cpu/kernels.h"
+#include "csrc/cuda/choose_walk.h"
 #include "test/cpp/samples.h"
 
 namespace blit::test {
@@ -16,7 +17,10 @@ Layout view(DType dtype, const Shape& sizes, const Shape& strides, Address data 
 
 std::vector<Plan> plans_of(const Layout& dst, const Layout& src) {
   std::vector<Plan> plans;
-  plan_copy({dst, src, dst.count()}, {}, [&](const Plan& plan) { plans.push_back(plan); });
+  plan_copy({dst, src, dst.count()}, {}, [&](Plan& plan) {
+    cuda::choose_walk(plan, {});
+    plans.push_back(plan);
+  });
   return plans;
 }
 

@@ -77,6 +77,7 @@ TEST(Routes, GiveTheRightBytesInAnyLegalOrder) {
   std::set<std::string> routes;
   for (int i = 0; i < 4000; ++i) {
     Scenario s(random);
+    if (random.one_in(4)) s.runtime.closed_gpus = {random.pick({0, 1})};
     s.runtime.has_rings = !random.one_in(4);
     const Pair& pair = s.transfer.pair;
     const Bytes dst_after = s.dst.after_copy(pair.src, pair.count);
@@ -169,6 +170,8 @@ TEST(Routes, TheProbeNoticesPeersThatLoseData) {
     runtime.peers_lose_data = i % 2 == 0;
     Executor executor(runtime, limits);
     EXPECT_EQ(peer_access_delivers(executor, 0, 1), !runtime.peers_lose_data);
+    runtime.closed_gpus = {1};
+    EXPECT_EQ(peer_access_delivers(executor, 0, 1), std::nullopt);
   }
 }
 

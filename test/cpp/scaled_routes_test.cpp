@@ -24,6 +24,7 @@ TEST(ScaledRoutes, GiveTheSameBitsAsTheHost) {
   for (int i = 0; i < 500; ++i) {
     FakeRuntime runtime(random);
     runtime.peers = random.pick({PeerAccess::Direct, PeerAccess::None});
+    if (random.one_in(4)) runtime.closed_gpus = {random.pick({0, 1})};
     ScaledSamples samples(random, runtime);
     Site to = Site::gpu(0);
     Site from = random.pick({Site::gpu(0), Site::gpu(1), Site{kHost, Memory::Pinned}, Site{}});

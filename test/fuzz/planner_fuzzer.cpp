@@ -8,6 +8,7 @@
 
 #include "csrc/core/overlap.h"
 #include "csrc/core/planner.h"
+#include "csrc/cuda/choose_walk.h"
 #include "csrc/cuda/tile/cache.h"
 #include "test/cpp/brute_force.h"
 
@@ -129,11 +130,13 @@ void check_plans(Input& input) {
                                          input.flag() ? src.axes : input.any_layout({}).axes);
   const int64_t most = std::min(dst.count(), src.count());
   const Pair pair{dst, src, most - (input.flag() ? input.below(most) : 0)};
-  const PlanLimits limits{.min_tile_count = input.flag() ? 1 : PlanLimits{}.min_tile_count};
+  const PlanLimits limits;
+  const auto walks = input.flag() ? cuda::WalkLimits{.min_tile_count = 1} : cuda::WalkLimits{};
   int plans = 0;
   Wide bytes = 0;
   try {
-    (swaps ? plan_swap : plan_copy)(pair, limits, [&](const Plan& plan) {
+    (swaps ? plan_swap : plan_copy)(pair, limits, [&](Plan& plan) {
+      cuda::choose_walk(plan, walks);
       REQUIRE(plan.count <= limits.max_count || plan.walk == Walk::Reshape);
       for (const int64_t index : {int64_t{0}, input.below(plan.count), plan.count - 1}) {
         check_element(pair, plan, index);

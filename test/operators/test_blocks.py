@@ -69,12 +69,12 @@ def test_against_the_model(places, rng):
     check_random_caches(places, rng)
 
 
-@needs_gpu
+@pytest.mark.two_gpus
 @pytest.mark.filterwarnings("ignore:Casting complex")
-@pytest.mark.parametrize("peer_access", [0, 1])
-def test_between_logical_peers(rng, peer_access):
-    with tuned(logical_peer_stream=torch.cuda.Stream().cuda_stream, peer_access=peer_access):
-        check_random_caches(("cuda", "cuda"), rng)
+@pytest.mark.parametrize("other", ["cuda:0", "cuda:1", "pinned", "cpu"])
+def test_on_a_second_gpu(rng, other):
+    check_random_caches(("cuda:1", other), rng)
+    check_random_caches((other, "cuda:1"), rng)
 
 
 @pytest.mark.parametrize("skip_invalid", [False, True])

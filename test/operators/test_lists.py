@@ -5,7 +5,16 @@ from contextlib import nullcontext
 
 import pytest
 import torch
-from support import MIB, TINY_LIMITS, finish, gpu_scratch_at_most, keep_busy, needs_gpu, put
+from support import (
+    MIB,
+    TINY_LIMITS,
+    finish,
+    gpu_scratch_at_most,
+    keep_busy,
+    needs_gpu,
+    needs_two_gpus,
+    put,
+)
 from support.model import (
     DTYPES,
     ONE_OF_EACH_WIDTH,
@@ -27,18 +36,13 @@ pytestmark = pytest.mark.filterwarnings("ignore:Casting complex")
     params=[
         "cpu",
         pytest.param("mixed", marks=needs_gpu),
-        pytest.param("peers", marks=needs_gpu),
-        pytest.param("relay", marks=needs_gpu),
+        pytest.param("two GPUs", marks=needs_two_gpus),
     ]
 )
 def anywhere(request):
-    """The places that a list's tensors may be in. The last two make every GPU source a peer's."""
-    if request.param in ("cpu", "mixed"):
-        yield ["cpu"] if request.param == "cpu" else ["cuda", "cuda", "cpu", "pinned"]
-        return
-    stream = torch.cuda.Stream()
-    with tuned(logical_peer_stream=stream.cuda_stream, peer_access=int(request.param == "peers")):
-        yield ["cuda"]
+    """The places that a list's tensors may be in."""
+    gpus = ["cuda", "cuda"] if request.param == "mixed" else ["cuda:0", "cuda:1"] * 2
+    return ["cpu"] if request.param == "cpu" else [*gpus, "cpu", "pinned"]
 
 
 def limits(turn):

@@ -4,7 +4,6 @@ import os
 import random
 import re
 from collections import Counter
-from functools import cache
 
 import numpy as np
 import pytest
@@ -35,15 +34,10 @@ STRATEGIES = {
 ON_THE_CPU = {"cpu", "temporary", "refusal", *(f"cpu: {each}" for each in STRATEGIES)}
 WITH_A_GPU = {
     *("gpu", "temporary", "refusal", "dma", "pinned pipeline", "mapped kernel", "host packing"),
-    *("ring", "staging ring", "peer dma", "peer kernel", "host relay"),
+    *("ring", "staging ring"),
     *(f"cuda: {each}" for each in (*STRATEGIES, "indexed", "check keys", "write bytes")),
     *("cuda: parts", "cuda: quantize"),
 }
-
-
-@cache
-def peer_stream():
-    return torch.cuda.Stream()
 
 
 def tensor_of(view, arena):
@@ -93,11 +87,7 @@ def check_call(call, bytes_seed):
 def check_random_call(rng, places, defaults, operator=None):
     limits = TINY_LIMITS if one_in(rng, 2) else {}
     sizes = sorted({n for n in (defaults | limits).values() if n <= 4 * MOST_ELEMENTS})
-    as_peers = "cuda" in places and one_in(rng, 8)
-    if as_peers:
-        stream = peer_stream().cuda_stream
-        limits = limits | {"logical_peer_stream": stream, "peer_access": rng.randrange(2)}
-    call = CallMaker(rng, ["cuda"] if as_peers else places, sizes, not as_peers, operator).call
+    call = CallMaker(rng, places, sizes, operator).call
     try:
         with tuned(**limits):
             return check_call(call, rng.randrange(1000))
@@ -142,3 +132,16 @@ def test_on_the_cpu():
 def test_with_a_gpu(shard):
     places = ["cuda", "cuda", "pinned", "cpu"]
     check_random_calls(places, -(-GPU_CASES // SHARDS), WITH_A_GPU, shard)
+
+
+@pytest.mark.two_gpus
+def test_on_a_gpu_that_is_not_current():
+    check_random_calls(["cuda:1", "cuda:1", "pinned", "cpu"], min(GPU_CASES, 6000), WITH_A_GPU)
+
+
+@pytest.mark.two_gpus
+@pytest.mark.parametrize("host", [[], ["pinned", "cpu"]], ids=["alone", "with the host"])
+def test_between_two_gpus(host):
+    direct = torch.cuda.can_device_access_peer(0, 1)
+    routes = {"peer dma", "peer kernel" if direct else "host relay"}
+    check_random_calls(["cuda:0", "cuda:1"] * 2 + host, min(GPU_CASES, 6000), routes)

@@ -67,7 +67,6 @@ def test_the_command_says_what_was_built():
 @pytest.mark.parametrize(
     ("table", "name", "peers"),
     [
-        ("tangled", "a swap of two", set()),
         ("cpu-served", "cat of ragged rows, 64 KiB", set()),
         pytest.param("gpu", "add i32", {"eager"}, marks=needs_gpu),
     ],
@@ -78,6 +77,13 @@ def test_the_benchmark_filters_and_writes_json(tmp_path, table, name, peers):
     )
     (row,) = json.loads((tmp_path / "out").read_text())["tables"][table]
     assert (row["name"][: len(name)], set(row["ratios"])) == (name, {"blit", *peers})
+
+
+def test_the_projects_own_tables_lie_outside_the_package():
+    arguments = [sys.executable, "-m", "benchmarks", "-t", "tangled", "-k", "^a swap of two"]
+    done = subprocess.run([*arguments, "--rounds", "1"], cwd=ROOT, capture_output=True, text=True)
+    assert "| a swap of two" in done.stdout, done.stderr
+    assert not {"tangled", "growth"} & {table.name for table in TABLES}
 
 
 @pytest.mark.skipif(GPUS > 0, reason="needs a machine without a GPU")

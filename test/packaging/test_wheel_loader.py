@@ -33,7 +33,7 @@ def package(tmp_path):
     folder = tmp_path / "torch_blit"
     shutil.copytree(PACKAGE / "share", folder / "share")
     for release in ("2_11", "2_12"):
-        for form, cuda in (("cpu", ""), ("cuda", "13.0")):
+        for form, cuda in (("cpu", ""), ("cuda", "12.9")):
             library = folder / "lib" / f"torch_{release}_{form}"
             library.mkdir(parents=True)
             info = dataclasses.asdict(blit.build_info) | {"cuda": cuda}
@@ -68,9 +68,15 @@ def test_the_cpu_is_served_where_pytorch_has_no_gpu_either(
     assert choose_library(package / "lib", "2.11.0", torch_cuda).name == "torch_2_11_cuda"
 
 
+@pytest.mark.parametrize("driver", [(12, 2), (12, 8), (13, 0)], ids=str)
+def test_a_pytorch_for_cuda_12_is_served_from_driver_535_on(package, monkeypatch, driver):
+    with_driver(monkeypatch, driver)
+    assert choose_library(package / "lib", "2.11.0+cu126", "12.6").name == "torch_2_11_cuda"
+
+
 @pytest.mark.skipif(shutil.which("cc") is None, reason="needs a C compiler")
-def test_an_old_driver_is_told_to_build_from_source(package, tmp_path):
-    driver = "int cuDriverGetVersion(int* version) { *version = 12040; return 0; }"
+def test_an_older_driver_is_refused(package, tmp_path):
+    driver = "int cuDriverGetVersion(int* version) { *version = 12000; return 0; }"
     build = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "libcuda.so.1"]
     subprocess.run(build, input=driver, text=True, check=True)
     code = (
@@ -84,8 +90,7 @@ def test_an_old_driver_is_told_to_build_from_source(package, tmp_path):
         text=True,
     ).stderr.splitlines()[-1]
     assert error.startswith("ImportError")
-    assert "for CUDA 13, but this one stops at CUDA 12.4" in error
-    assert "CUDA 12 toolkit: run `pip install --no-build-isolation" in error
+    assert "driver 535 or later, but this one stops at CUDA 12.0" in error
 
 
 def test_the_operators_and_the_binding_load_from_a_release_folder(tmp_path):

@@ -17,7 +17,7 @@ FIXTURES = ROOT / "test" / "fixtures"
 
 GPUS = torch.cuda.device_count() if blit.build_info.cuda else 0
 needs_gpu = pytest.mark.skipif(GPUS < 1, reason="needs a GPU")
-needs_two_gpus = pytest.mark.skipif(GPUS < 2, reason="needs two GPUs")
+needs_two_gpus = pytest.mark.two_gpus
 
 DEVICES = ["cpu", "cuda"]
 LINK_PAIRS = [("cuda", "cpu"), ("cpu", "cuda"), ("cuda", "pinned"), ("pinned", "cuda")]
@@ -58,7 +58,8 @@ def thresholds():
     """Every field of the tuning data, by the name that tuned() takes, with its value."""
     csrc, exchange = ROOT / "csrc", torch.ops.blit._exchange_setting
     values = {}
-    for header in ("core/planner.h", "exec/limits.h", "cuda/tuning.h", "cpu/tuning.h"):
+    gpu = ("core/planner.h", "exec/limits.h", "cuda/choose_walk.h", "cuda/tuning.h")
+    for header in (*gpu, "cpu/tuning.h"):
         for field in re.findall(r"^  int64_t (\w+) =", (csrc / header).read_text(), re.MULTILINE):
             name = f"cpu_{field}" if header.startswith("cpu") else field
             values[name] = exchange(name, 1)

@@ -47,8 +47,8 @@ class CallMaker:
         *("convert_", "convert_", "foreach_convert_", "quantize_"),
     )
 
-    def __init__(self, rng, places, thresholds, may_share, operator=None):
-        self.rng, self.places, self.thresholds, self.may_share = rng, places, thresholds, may_share
+    def __init__(self, rng, places, thresholds, operator=None):
+        self.rng, self.places, self.thresholds = rng, places, thresholds
         self.call = RandomCall(operator or rng.choice(self.OPERATORS))
         self.views = []
         self.call.args, self.call.options = getattr(self, self.call.operator)()
@@ -91,7 +91,7 @@ class CallMaker:
         if not dense and dtype in SIGNED and one_in(rng, 8):
             view = replace(view, conj=dtype.is_complex and one_in(rng, 2), neg=one_in(rng, 2))
         earlier = [v for v in self.views if place in (None, self.call.places[v.arena])]
-        if self.may_share and earlier and one_in(rng, 5):
+        if earlier and one_in(rng, 5):
             other = rng.choice(earlier)
             if (other.shape, other.dtype) == (shape, dtype) and not dense and one_in(rng, 2):
                 view = other
@@ -117,7 +117,8 @@ class CallMaker:
     def staged(self, **options):
         if one_in(self.rng, 4):
             buffer = View(torch.uint8, (self.rng.choice([70_000, 3000, 700]),), (1,), 1, None)
-            self.call.staging = self.settled(buffer, "pinned" if "cuda" in self.places else "cpu")
+            has_gpu = any(place.startswith("cuda") for place in self.places)
+            self.call.staging = self.settled(buffer, "pinned" if has_gpu else "cpu")
         return self.blocking(**options)
 
     def copy_pair(self, most=MOST_ELEMENTS):
@@ -137,7 +138,7 @@ class CallMaker:
 
     def pairs(self, make):
         made = [make(20_000) for _ in range(self.rng.randint(1, 4))]
-        if self.may_share and one_in(self.rng, 4):
+        if one_in(self.rng, 4):
             again = self.rng.choice(made)
             made.append(again[::-1] if again[0].shape == again[1].shape else again)
         return [list(side) for side in zip(*made, strict=True)]
@@ -260,8 +261,8 @@ class CallMaker:
 
     def formula(self, pairs, shapes):
         """The options that are given, of a seed and of factors with these shapes."""
-        on_gpu = all("cuda" in [self.call.places[v.arena] for v in pair] for pair in pairs)
-        places = ["cpu", "cuda", "cuda"] if on_gpu else ["cpu"]
+        shared = set.intersection(*({self.call.places[v.arena] for v in pair} for pair in pairs))
+        places = ["cpu", *sorted(shared - {"cpu", "pinned"}) * 2]
         options = {n: self.factor(s, places) for n, s in shapes.items() if not one_in(self.rng, 4)}
         if one_in(self.rng, 2):
             options["seed"] = self.view((), torch.int64, self.rng.choice(places))

@@ -10,9 +10,12 @@ import random
 import threading
 import time
 from collections import Counter
+from contextlib import ExitStack
+from functools import partial
 
+import pytest
 import torch
-from support import MIB, needs_gpu, resident_bytes
+from support import GPUS, MIB, finish, needs_gpu, resident_bytes
 
 import torch_blit as blit
 from torch_blit._tuning import tuned
@@ -23,7 +26,6 @@ M_MMAP_THRESHOLD = -3
 DTYPES = [torch.uint8, torch.bfloat16, torch.float32, torch.float32, torch.int64]
 SHAPES = [(3, 5), (40, 70), (301, 257), (900, 1100), (2500, 2050)]
 ALLOCATORS = {
-    "cuda": lambda count, dtype: torch.empty(count, dtype=dtype, device="cuda"),
     "pageable": lambda count, dtype: torch.empty(count, dtype=dtype),
     "pinned": lambda count, dtype: torch.empty(count, dtype=dtype, pin_memory=True),
     "empty_pinned": lambda count, dtype: blit.empty_pinned(count, dtype=dtype),
@@ -49,16 +51,18 @@ SWAPS = [blit.swap_, by_swapping_lists]
 
 def blank(rng, shape, dtype, place):
     rows, columns = shape
-    memory = ALLOCATORS[place](rows * (columns + 3), dtype)
+    allocate = ALLOCATORS.get(place, partial(torch.empty, device=place))
+    memory = allocate(rows * (columns + 3), dtype=dtype)
     strides = rng.choice([(columns, 1), (columns, 1), (columns + 3, 1), (1, rows)])
     return memory.as_strided(shape, strides)
 
 
-def hop(rng, src, counts):
+def hop(rng, src, gpus, last_gpu, counts):
     """The same values somewhere else, but never from host to host, which would ignore streams."""
-    place = "cuda"
+    # Host memory is ordered with one GPU's stream, so it goes back to that one.
+    place = last_gpu
     if src.is_cuda:
-        place = rng.choice(["cuda", *["pageable", "pinned"] * 4, "empty_pinned"])
+        place = rng.choice([*gpus * len(gpus), *["pageable", "pinned"] * 4, "empty_pinned"])
     move = rng.choice(COPIES + SWAPS)
     dst = blank(rng, src.shape, src.dtype if move in SWAPS else rng.choice(DTYPES), place)
     non_blocking = rng.random() < 0.8
@@ -73,23 +77,29 @@ def hop(rng, src, counts):
     return dst
 
 
-def trip(rng, originals, counts):
+def trip(rng, originals, gpus, counts):
     original = rng.choice(originals)
     tensor = blit.add_(blit.to_copy(original), offset := rng.randrange(100))
+    last_gpu = rng.choice(gpus)
     if rng.random() < 0.3:
-        torch.cuda._sleep(2_000_000)  # The host runs ahead, and frees what is still in use.
+        with torch.cuda.device(last_gpu):
+            torch.cuda._sleep(2_000_000)  # The host runs ahead, and frees what is still in use.
     for _ in range(6):
-        tensor = hop(rng, tensor, counts)
-    result = blit.to_copy(tensor, "cuda", torch.uint8, non_blocking=True)
+        last_gpu = str(tensor.device) if tensor.is_cuda else last_gpu
+        tensor = hop(rng, tensor, gpus, last_gpu, counts)
+    result = blit.to_copy(tensor, tensor.device if tensor.is_cuda else last_gpu, non_blocking=True)
+    result = blit.to_copy(result, original.device, torch.uint8)
     counts["right" if torch.equal(result, original + offset) else "wrong"] += 1
 
 
-def travel(seed, stream, originals, stop, counts):
+def travel(seed, streams, originals, stop, counts):
     rng = random.Random(seed)
-    with torch.cuda.stream(stream):
+    with ExitStack() as stack:
+        for stream in reversed(streams):
+            stack.enter_context(torch.cuda.stream(stream))
         while not stop.is_set():
             try:
-                trip(rng, originals, counts)
+                trip(rng, originals, [str(stream.device) for stream in streams], counts)
             except torch.OutOfMemoryError:
                 counts["trips that ran out of memory"] += 1
     counts["threads that finished"] += 1
@@ -126,21 +136,26 @@ def run_round(number, streams, originals):
 
 def memory_in_use():
     gc.collect()
-    torch.cuda.synchronize()
+    finish()
     torch.cuda.empty_cache()
     ours = torch.ops.blit._settle_pinned_memory()
     torch._C._host_emptyCache()
     ctypes.CDLL(None).malloc_trim(0)
     pinned = ours + torch.cuda.host_memory_stats()["allocated_bytes.current"]
-    return {"gpu": torch.cuda.memory_allocated(), "pinned": pinned, "host": resident_bytes()}
+    return {
+        "gpu": sum(map(torch.cuda.memory_allocated, range(GPUS))),
+        "pinned": pinned,
+        "host": resident_bytes(),
+    }
 
 
 @needs_gpu
-def test_nothing_is_wrong_hangs_or_leaks():
+@pytest.mark.parametrize("gpus", [1, pytest.param(2, marks=pytest.mark.two_gpus)])
+def test_nothing_is_wrong_hangs_or_leaks(gpus):
     # Or each thread's arena would keep up to 64 MiB of what was freed, which looks like a leak.
     ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, MIB)
     originals = [torch.randint(100, shape, dtype=torch.uint8, device="cuda") for shape in SHAPES]
-    streams = [torch.cuda.Stream() for _ in range(THREADS)]
+    streams = [[torch.cuda.Stream(gpu) for gpu in range(gpus)] for _ in range(THREADS)]
     torch.cuda.synchronize()
     idle = memory_in_use()["pinned"]
     held = [ALLOCATORS[place](MIB, torch.uint8) for place in ("pinned", "empty_pinned")]

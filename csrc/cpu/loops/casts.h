@@ -1,4 +1,4 @@
-// Casts of whole blocks. A loop of a fixed length into a local array is one that compilers
+// Casts of whole bundles. A loop of a fixed length into a local array is one that compilers
 // vectorise with no prologue, no remainder and no test for aliasing.
 #pragma once
 
@@ -38,7 +38,7 @@ BLIT_INLINE void move_real_parts(void* out, const char* in) {
   constexpr int kLanes = kVectorBytes / sizeof(double);
   constexpr int kNumbers = ToComplex ? kLanes / 2 : kLanes;  // In a vector of the result.
 #pragma GCC unroll 32
-  for (int i = 0; i < kBlock / kNumbers; ++i) {
+  for (int i = 0; i < kBundle / kNumbers; ++i) {
     Vector<double> parts{};
 #pragma GCC unroll 8
     for (int k = 0; k < kNumbers; ++k) {
@@ -51,27 +51,27 @@ BLIT_INLINE void move_real_parts(void* out, const char* in) {
 }
 
 template <class To, class From>
-BLIT_INLINE void cast_block(Bits<sizeof(To)>* out, const void* src) {
+BLIT_INLINE void cast_bundle(Bits<sizeof(To)>* out, const void* src) {
   const char* in = static_cast<const char*>(src);
   constexpr int64_t kFloats = kVectorBytes / sizeof(float);
   constexpr bool kFromHalf = kConvertsHalves && std::is_same_v<From, c10::Half>;
   constexpr bool kToHalf = kConvertsHalves && std::is_same_v<To, c10::Half>;
   if constexpr (kFromHalf && std::is_same_v<To, float>) {
 #pragma GCC unroll 8
-    for (int64_t i = 0; i < kBlock; i += kFloats) widen_halves(out + i, in + 2 * i);
+    for (int64_t i = 0; i < kBundle; i += kFloats) widen_halves(out + i, in + 2 * i);
   } else if constexpr (kToHalf && std::is_same_v<From, float>) {
 #pragma GCC unroll 8
-    for (int64_t i = 0; i < kBlock; i += 2 * kFloats) narrow_to_halves(out + i, in + 4 * i);
+    for (int64_t i = 0; i < kBundle; i += 2 * kFloats) narrow_to_halves(out + i, in + 4 * i);
   } else if constexpr (kFromHalf || kToHalf) {
-    alignas(kLineBytes) uint32_t floats[kBlock];
-    cast_block<float, From>(floats, src);
-    cast_block<To, float>(out, floats);
+    alignas(kLineBytes) uint32_t floats[kBundle];
+    cast_bundle<float, From>(floats, src);
+    cast_bundle<To, float>(out, floats);
   } else if constexpr (kIsComplex<To> || kIsComplex<From>) {
     move_real_parts<kIsComplex<To>>(out, in);
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
-    truncate_block<To, From>(out, in);
+    truncate_bundle<To, From>(out, in);
   } else {
-    for (int64_t i = 0; i < kBlock; ++i) {
+    for (int64_t i = 0; i < kBundle; ++i) {
       Bits<sizeof(From)> bits;
       memcpy(&bits, in + i * sizeof(From), sizeof(From));
       out[i] = cast_element<To, From>(bits);
@@ -80,15 +80,15 @@ BLIT_INLINE void cast_block(Bits<sizeof(To)>* out, const void* src) {
 }
 
 template <class To, class From>
-void cast_blocks(char* dst, const char* src, int64_t blocks, const Hints& hints) {
-  constexpr int kDstBytes = kBlock * sizeof(To);
-  constexpr int kSrcBytes = kBlock * sizeof(From);
+void cast_bundles(char* dst, const char* src, int64_t bundles, const Hints& hints) {
+  constexpr int kDstBytes = kBundle * sizeof(To);
+  constexpr int kSrcBytes = kBundle * sizeof(From);
   const auto [streaming, ahead, dst_ahead] = hints;
-  for (; blocks > 0; --blocks, dst += kDstBytes, src += kSrcBytes) {
+  for (; bundles > 0; --bundles, dst += kDstBytes, src += kSrcBytes) {
     prefetch_all<kSrcBytes>(src, ahead);
-    alignas(kLineBytes) Bits<sizeof(To)> out[kBlock];
-    cast_block<To, From>(out, src);
-    write_block<kDstBytes>(dst, out, streaming, dst_ahead);
+    alignas(kLineBytes) Bits<sizeof(To)> out[kBundle];
+    cast_bundle<To, From>(out, src);
+    write_bundle<kDstBytes>(dst, out, streaming, dst_ahead);
   }
 }
 

@@ -59,17 +59,17 @@ BLIT_INLINE Vector<> find(const uint8_t* table, Vector<> indices) {
 
 #endif
 
-inline void look_up(char* dst, const char* src, int64_t blocks, const uint8_t* table,
+inline void look_up(char* dst, const char* src, int64_t bundles, const uint8_t* table,
                     const Hints& hints) {
   const auto [streaming, ahead, dst_ahead] = hints;
-  for (; blocks > 0; --blocks, dst += kBlock, src += kBlock) {
-    prefetch_all<kBlock>(src, ahead);
-    Vector<> block[kBlock / kVectorBytes];
+  for (; bundles > 0; --bundles, dst += kBundle, src += kBundle) {
+    prefetch_all<kBundle>(src, ahead);
+    Vector<> bundle[kBundle / kVectorBytes];
 #pragma GCC unroll 4
-    for (int64_t i = 0; i < kBlock / kVectorBytes; ++i) {
-      block[i] = find(table, load(address_of(src) + i * kVectorBytes));
+    for (int64_t i = 0; i < kBundle / kVectorBytes; ++i) {
+      bundle[i] = find(table, load(address_of(src) + i * kVectorBytes));
     }
-    write_block<kBlock>(dst, block, streaming, dst_ahead);
+    write_bundle<kBundle>(dst, bundle, streaming, dst_ahead);
   }
 }
 

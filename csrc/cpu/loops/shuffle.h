@@ -28,9 +28,9 @@ struct ShuffleOrders {
 // Every other cell, by cutting words of twice the width short. The last cell has no such word.
 template <int Bytes>
 BLIT_INLINE int64_t take_alternate_cells(Address& dst, Address& src, int64_t count) {
-  for (; count > kBlock; count -= kBlock, dst += kBlock * Bytes, src += 2 * kBlock * Bytes) {
-    Bits<Bytes> cells[kBlock];
-    for (int64_t i = 0; i < kBlock; ++i)
+  for (; count > kBundle; count -= kBundle, dst += kBundle * Bytes, src += 2 * kBundle * Bytes) {
+    Bits<Bytes> cells[kBundle];
+    for (int64_t i = 0; i < kBundle; ++i)
       cells[i] = static_cast<Bits<Bytes>>(load<Bits<2 * Bytes>>(src + 2 * i * Bytes));
     memcpy(pointer_at(dst), cells, sizeof(cells));
   }

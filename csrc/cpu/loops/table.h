@@ -20,7 +20,7 @@ BLIT_DTYPES(BLIT_INDEX)
 
 template <class To, class... From>
 constexpr void casts_to(Loops& loops) {
-  ((loops.cast[Index<To>::value][Index<From>::value] = cast_blocks<To, From>), ...);
+  ((loops.cast[Index<To>::value][Index<From>::value] = cast_bundles<To, From>), ...);
 }
 
 template <class Hub, class... Other>

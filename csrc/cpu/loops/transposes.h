@@ -89,12 +89,12 @@ void transpose(Address dst, int64_t pitch, const Rows& src, int64_t columns) {
 // The compiler finds the shuffles for these two, given a constant number of channels.
 template <int Width, int Channels>
 void split(char* dst, const char* src, int64_t pitch, int64_t pixels, int64_t ahead) {
-  for (int64_t next = 0; next < pixels; next += kBlock) {
-    const int64_t first = std::min(next, pixels - kBlock);
+  for (int64_t next = 0; next < pixels; next += kBundle) {
+    const int64_t first = std::min(next, pixels - kBundle);
     const char* in = src + first * Channels * Width;
-    prefetch_all<kBlock * Channels * Width>(in, ahead);
-    alignas(kLineBytes) Bits<Width> planes[Channels][kBlock];
-    for (int64_t i = 0; i < kBlock; ++i) {
+    prefetch_all<kBundle * Channels * Width>(in, ahead);
+    alignas(kLineBytes) Bits<Width> planes[Channels][kBundle];
+    for (int64_t i = 0; i < kBundle; ++i) {
 #pragma GCC unroll 4
       for (int c = 0; c < Channels; ++c) {
         Bits<Width> element;
@@ -103,23 +103,23 @@ void split(char* dst, const char* src, int64_t pitch, int64_t pixels, int64_t ah
       }
     }
     for (int c = 0; c < Channels; ++c) {
-      store_all<kBlock * Width>(dst + c * pitch + first * Width, planes[c]);
+      store_all<kBundle * Width>(dst + c * pitch + first * Width, planes[c]);
     }
   }
 }
 
 template <int Width, int Channels>
 void merge(char* dst, const char* src, int64_t pitch, int64_t pixels, int64_t ahead) {
-  for (int64_t next = 0; next < pixels; next += kBlock) {
-    const int64_t first = std::min(next, pixels - kBlock);
-    alignas(kLineBytes) Bits<Width> planes[Channels][kBlock];
+  for (int64_t next = 0; next < pixels; next += kBundle) {
+    const int64_t first = std::min(next, pixels - kBundle);
+    alignas(kLineBytes) Bits<Width> planes[Channels][kBundle];
     for (int c = 0; c < Channels; ++c) {
       const char* plane = src + c * pitch + first * Width;
-      prefetch_all<kBlock * Width>(plane, ahead);
+      prefetch_all<kBundle * Width>(plane, ahead);
       memcpy(planes[c], plane, sizeof(planes[c]));
     }
-    alignas(kLineBytes) Bits<Width> out[kBlock * Channels];
-    for (int64_t i = 0; i < kBlock; ++i) {
+    alignas(kLineBytes) Bits<Width> out[kBundle * Channels];
+    for (int64_t i = 0; i < kBundle; ++i) {
 #pragma GCC unroll 4
       for (int c = 0; c < Channels; ++c) out[i * Channels + c] = planes[c][i];
     }

@@ -113,7 +113,7 @@ BLIT_INLINE void prefetch_all(const char* from, int64_t ahead) {
 }
 
 template <int Bytes>
-BLIT_INLINE void write_block(char* dst, const void* src, bool streaming, int64_t ahead) {
+BLIT_INLINE void write_bundle(char* dst, const void* src, bool streaming, int64_t ahead) {
   if (streaming) return store_all<Bytes, true>(dst, src);
   prefetch_all<Bytes>(dst, ahead);
   store_all<Bytes>(dst, src);

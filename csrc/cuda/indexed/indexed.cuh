@@ -57,7 +57,7 @@ class IndexedMap {
 
 struct IndexedRows {
   static constexpr bool kAnyGrid = true;
-  RowSlots slots;
+  RowSeats seats;
   int64_t src_stride;
   uint32_t blocks;
   IndexedMap map;
@@ -67,11 +67,11 @@ struct IndexedRows {
     BLIT_UNROLL
     for (int k = 0; k < Count; ++k) {
       uint32_t row = (block * Count + k) * blockDim.x + threadIdx.x;
-      const uint32_t slot = slots.per_row.split(row);
+      const uint32_t seat = seats.per_row.split(row);
       const bool exists = map.locate(row, places[k]);
       windows[k] =
-          enter_slot<Width, Lanes>(places[k], slot, slots.run, slots.alignment_mask, src_stride);
-      if (!exists) windows[k].first = slots.run;
+          enter_seat<Width, Lanes>(places[k], seat, seats.run, seats.alignment_mask, src_stride);
+      if (!exists) windows[k].first = seats.run;
     }
   }
 };
@@ -123,10 +123,10 @@ void launch_indexed(const IndexedCopy& copy, const Action& action, bool over_lin
              action);
     });
   }
-  IndexedRows geometry{RowSlots(block, Shape::kLanes, launcher.tuning), block.axes[0].src_stride, 0,
+  IndexedRows geometry{RowSeats(block, Shape::kLanes, launcher.tuning), block.axes[0].src_stride, 0,
                        IndexedMap(copy, axes_between(block.axes, 1, block.axes.size()))};
-  for_each_launch(copy, geometry.map, geometry.slots.in_all(block), [&](int64_t slots) {
-    geometry.blocks = static_cast<uint32_t>(ceil_div(slots, threads * Shape::kVectors));
+  for_each_launch(copy, geometry.map, geometry.seats.in_all(block), [&](int64_t seats) {
+    geometry.blocks = static_cast<uint32_t>(ceil_div(seats, threads * Shape::kVectors));
     launch(vector_kernel<IndexedRows, Action>,
            grid_for(geometry.blocks, over_link, launcher.tuning), threads, 0, launcher, geometry,
            action);

@@ -12,7 +12,7 @@ void find_invalid_key(Address keys, int64_t count, int64_t limit, Address result
 void set_sparse(const Layout& dst, Address keys, Address values, int64_t count, Address table,
                 const Launcher& launcher) {
   launch_scatter(dst, {pointer_at<int64_t>(keys), count, dst.count()}, values, table,
-                 sparse_table_slots(count), launcher);
+                 sparse_table_buckets(count), launcher);
 }
 
 }  // namespace blit::cuda

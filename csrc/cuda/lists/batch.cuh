@@ -36,7 +36,7 @@ struct BasicRunTable : BlockTable<Place, Capacity> {
     for (int k = 0; k < Count; ++k) {
       places[k] = this->entries[entry];
       windows[k] =
-          enter_slot<Width, Lanes>(places[k], (block * Count + k) * blockDim.x + threadIdx.x,
+          enter_seat<Width, Lanes>(places[k], (block * Count + k) * blockDim.x + threadIdx.x,
                                    counts[entry], Width * Lanes - 1, src_stride);
     }
   }

@@ -19,11 +19,11 @@ constexpr int interleaved_lanes(int width, int parts) {
   return kVectorBytes / width / (parts == 3 ? 1 : parts);
 }
 
-constexpr int interleaved_slots(int parts) { return parts == 3 ? 1 : 4; }
+constexpr int interleaved_seats(int parts) { return parts == 3 ? 1 : 4; }
 
 struct InterleavedGeometry {
   Address dst;
-  uint32_t slots;
+  uint32_t seats;
   int64_t src_strides[kMaxInterleaved];
   BasicIndexMap<Part::kMaxAxes> maps[kMaxInterleaved];
 
@@ -45,7 +45,7 @@ struct InterleavedGeometry {
   }
 
   InterleavedGeometry(std::span<const Part> parts, int lanes)
-      : dst(parts[0].dst), slots(parts[0].count / lanes) {
+      : dst(parts[0].dst), seats(parts[0].count / lanes) {
     for (size_t i = 0; i < parts.size(); ++i) {
       JointAxes axes = parts[i].plan().axes;
       src_strides[i] = axes[0].src_stride;
@@ -58,26 +58,26 @@ struct InterleavedGeometry {
 template <int Width, int Parts>
 __global__ void interleave_kernel(const __grid_constant__ InterleavedGeometry geometry) {
   constexpr int kLanes = interleaved_lanes(Width, Parts);
-  constexpr int kSlots = interleaved_slots(Parts);
+  constexpr int kSeats = interleaved_seats(Parts);
   constexpr int kOutLanes = kVectorBytes / Width;
   constexpr int kOuts = Parts * kLanes / kOutLanes;
-  const auto slot = [](int k) { return (blockIdx.x * kSlots + k) * blockDim.x + threadIdx.x; };
-  Fetch<Width, kLanes> fetches[kSlots][Parts];
+  const auto seat = [](int k) { return (blockIdx.x * kSeats + k) * blockDim.x + threadIdx.x; };
+  Fetch<Width, kLanes> fetches[kSeats][Parts];
   BLIT_UNROLL
   for (int part = 0; part < Parts; ++part) {
-    uint32_t indices[kSlots];
-    Place places[kSlots];
+    uint32_t indices[kSeats];
+    Place places[kSeats];
     BLIT_UNROLL
-    for (int k = 0; k < kSlots; ++k) indices[k] = slot(k);
+    for (int k = 0; k < kSeats; ++k) indices[k] = seat(k);
     geometry.maps[part].locate(indices, places);  // Past the end, these wrap round.
     await_earlier_kernels();
     BLIT_UNROLL
-    for (int k = 0; k < kSlots; ++k)
+    for (int k = 0; k < kSeats; ++k)
       fetches[k][part].start(places[k].src, {0, kLanes}, geometry.src_strides[part]);
   }
   BLIT_UNROLL
-  for (int k = 0; k < kSlots; ++k) {
-    if (slot(k) >= geometry.slots) return;
+  for (int k = 0; k < kSeats; ++k) {
+    if (seat(k) >= geometry.seats) return;
     Vector<Width, kOutLanes> out[kOuts];
     for_each_lane(out, [&](int vector, int lane) {
       const int element = vector * kOutLanes + lane;
@@ -85,7 +85,7 @@ __global__ void interleave_kernel(const __grid_constant__ InterleavedGeometry ge
     });
     BLIT_UNROLL
     for (int i = 0; i < kOuts; ++i)
-      out[i].store(geometry.dst + (int64_t{slot(k)} * kOuts + i) * kVectorBytes);
+      out[i].store(geometry.dst + (int64_t{seat(k)} * kOuts + i) * kVectorBytes);
   }
 }
 
@@ -96,7 +96,7 @@ void launch_interleaved(std::span<const Part> parts, const Launcher& launcher) {
       const InterleavedGeometry geometry(parts, interleaved_lanes(Width, Parts));
       const int64_t threads = launcher.tuning.row_threads;
       launch<Start::Early>(interleave_kernel<Width, Parts>,
-                           ceil_div<int64_t>(geometry.slots, threads * interleaved_slots(Parts)),
+                           ceil_div<int64_t>(geometry.seats, threads * interleaved_seats(Parts)),
                            threads, 0, launcher, geometry);
     }
   });

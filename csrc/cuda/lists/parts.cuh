@@ -14,7 +14,7 @@
 namespace blit::cuda {
 
 // Each thread keeps about 32 bytes in flight, or four elements.
-constexpr int slots_per_thread(int width, int lanes) {
+constexpr int seats_per_thread(int width, int lanes) {
   return width * lanes == kVectorBytes ? 2 : 4;
 }
 
@@ -33,7 +33,7 @@ struct PartGeometry {
   }
 
   int64_t blocks(int64_t threads) const {
-    return ceil_div<int64_t>(rows.slot_count, threads * slots_per_thread(width, lanes));
+    return ceil_div<int64_t>(rows.seat_count, threads * seats_per_thread(width, lanes));
   }
 };
 
@@ -53,7 +53,7 @@ BLIT_DEVICE Vector<Width, Lanes> reversed(const Vector<Width, Lanes>& vector) {
 
 template <int Width, int Lanes>
 BLIT_DEVICE void move_part(const PartGeometry& part, uint32_t block) {
-  constexpr int kCount = slots_per_thread(Width, Lanes);
+  constexpr int kCount = seats_per_thread(Width, Lanes);
   Place places[kCount];
   Window windows[kCount];
   part.rows.locate<Width, Lanes>(block, places, windows);

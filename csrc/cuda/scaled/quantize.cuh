@@ -1,16 +1,16 @@
 // quantize_ in one pass. A thread block loads one or more of the tensor's blocks into registers, a
 // few vectors a thread, finds each one's largest magnitude, and then divides and stores.
 //
-// A block has a slot for each pair of vectors, or for each one if its rows are not whole pairs.
-// Slots are padded to a power of two or to whole warps, so that a few shuffles pool a small block,
+// A block has a seat for each pair of vectors, or for each one if its rows are not whole pairs.
+// Seats are padded to a power of two or to whole warps, so that a few shuffles pool a small block,
 // and a large one takes a word of shared memory for each warp.
 //
 // A column-major twin is gathered from the codes, which pass through shared memory for that.
 #pragma once
 
 #include "csrc/core/divisor.h"
-#include "csrc/cuda/scaled/quantization.h"
 #include "csrc/cuda/floats.cuh"
+#include "csrc/cuda/scaled/quantization.h"
 
 namespace blit::cuda {
 
@@ -39,8 +39,8 @@ struct QuantizeGeometry {
   Addresses row;  // What a row adds, but for the twin, where it is a column.
   uint32_t sizes[2];
   uint32_t extents[2];
-  Divisor<uint32_t> slots;
-  Divisor<uint32_t> slots_per_row;
+  Divisor<uint32_t> seats;
+  Divisor<uint32_t> seats_per_row;
   Divisor<uint32_t> twin_vectors_per_column;
   uint32_t blocks = 1;
   uint32_t blocks_at_once;
@@ -48,7 +48,7 @@ struct QuantizeGeometry {
   int rank;
   Axis axes[BlockQuantization::kMaxAxes];
 
-  QuantizeGeometry(const BlockQuantization& work, int slot_vectors, int64_t least_threads)
+  QuantizeGeometry(const BlockQuantization& work, int seat_vectors, int64_t least_threads)
       : origin{work.src, work.dst, work.scales, work.twin},
         row{work.axes[1].src_stride, work.axes[1].dst_stride, 0, work.axes[0].twin_stride},
         rank(work.axes.size()) {
@@ -62,15 +62,15 @@ struct QuantizeGeometry {
       extents[i] = extent;
     }
     if (rank == 2 && sizes[1] == 1) rank = 1;
-    const int lanes = slot_vectors * kVectorBytes / width_of(work.from);
-    const int per_thread = kVectorsPerThread / slot_vectors;
+    const int lanes = seat_vectors * kVectorBytes / width_of(work.from);
+    const int per_thread = kVectorsPerThread / seat_vectors;
     const uint32_t used = extents[0] / lanes * extents[1];
-    slots = Divisor<uint32_t>(used < kWarp ? std::bit_ceil(used) : round_up<uint32_t>(used, kWarp));
-    slots_per_row = Divisor<uint32_t>(extents[0] / lanes);
+    seats = Divisor<uint32_t>(used < kWarp ? std::bit_ceil(used) : round_up<uint32_t>(used, kWarp));
+    seats_per_row = Divisor<uint32_t>(extents[0] / lanes);
     twin_vectors_per_column = Divisor<uint32_t>(ceil_div<uint32_t>(extents[1], kTwinRows));
-    const auto needed = round_up<int64_t>(ceil_div<int64_t>(slots.value(), per_thread), kWarp);
+    const auto needed = round_up<int64_t>(ceil_div<int64_t>(seats.value(), per_thread), kWarp);
     threads = static_cast<int>(work.twin != 0 ? needed : std::max(needed, least_threads));
-    blocks_at_once = work.twin != 0 ? 1 : threads * per_thread / slots.value();
+    blocks_at_once = work.twin != 0 ? 1 : threads * per_thread / seats.value();
   }
 
   BLIT_DEVICE Block locate(uint32_t index) const {
@@ -118,13 +118,13 @@ BLIT_DEVICE uint32_t largest_in_group(uint32_t value, uint32_t group) {
   return value;
 }
 
-// Leaves each slot with the largest of its block.
+// Leaves each seat with the largest of its block.
 template <int Count>
 BLIT_DEVICE void pool_blocks(const QuantizeGeometry& geometry, uint32_t (&largest)[Count]) {
-  const uint32_t slots = geometry.slots.value();
+  const uint32_t seats = geometry.seats.value();
   BLIT_UNROLL
-  for (uint32_t& value : largest) value = largest_in_group(value, slots);
-  if (slots <= kWarp) return;
+  for (uint32_t& value : largest) value = largest_in_group(value, seats);
+  if (seats <= kWarp) return;
   auto* const maxima = shared_at<uint32_t>(shared_memory());
   const uint32_t lane = threadIdx.x % kWarp;
   BLIT_UNROLL
@@ -139,10 +139,10 @@ BLIT_DEVICE void pool_blocks(const QuantizeGeometry& geometry, uint32_t (&larges
       continue;
     }
     uint32_t block = k * blockDim.x + threadIdx.x;
-    geometry.slots.split(block);
-    const uint32_t end = min(block + 1, geometry.blocks_at_once) * slots / kWarp;
+    geometry.seats.split(block);
+    const uint32_t end = min(block + 1, geometry.blocks_at_once) * seats / kWarp;
     BLIT_NO_UNROLL
-    for (uint32_t i = block * slots / kWarp + lane; i < end; i += kWarp)
+    for (uint32_t i = block * seats / kWarp + lane; i < end; i += kWarp)
       largest[k] = max(largest[k], maxima[i]);
     largest[k] = largest_in_group(largest[k], kWarp);
   }
@@ -182,42 +182,42 @@ BLIT_DEVICE void store_twin(const QuantizeGeometry& geometry) {
   }
 }
 
-template <int Width, int SlotVectors>
+template <int Width, int SeatVectors>
 __global__ void __launch_bounds__(kMaxQuantizeThreads)
     quantize_kernel(const __grid_constant__ QuantizeGeometry geometry, DType from, DType to,
                     Rounding rounding, ScaleRule rule, CodeCeiling ceiling) {
-  constexpr int kLanes = SlotVectors * kVectorBytes / Width;
-  constexpr int kSlots = kVectorsPerThread / SlotVectors;
-  Vector<Width, kLanes> in[kSlots];
-  Address dsts[kSlots];    // Zero for a slot with no data,
-  Address scales[kSlots];  // and for all but a block's first.
-  Address srcs[kSlots];
+  constexpr int kLanes = SeatVectors * kVectorBytes / Width;
+  constexpr int kSeats = kVectorsPerThread / SeatVectors;
+  Vector<Width, kLanes> in[kSeats];
+  Address dsts[kSeats];    // Zero for a seat with no data,
+  Address scales[kSeats];  // and for all but a block's first.
+  Address srcs[kSeats];
   BLIT_UNROLL
-  for (int k = 0; k < kSlots; ++k) {
+  for (int k = 0; k < kSeats; ++k) {
     uint32_t local = k * blockDim.x + threadIdx.x;
-    const uint32_t slot = geometry.slots.split(local);
-    uint32_t row = slot;
-    const uint32_t column = geometry.slots_per_row.split(row) * kLanes;
+    const uint32_t seat = geometry.seats.split(local);
+    uint32_t row = seat;
+    const uint32_t column = geometry.seats_per_row.split(row) * kLanes;
     const auto block = geometry.locate(blockIdx.x * geometry.blocks_at_once + local);
     const bool exists =
         local < geometry.blocks_at_once && row < block.rows && column < block.columns;
     srcs[k] = block.src + row * geometry.row.src + int64_t{column} * Width;
     dsts[k] = exists ? block.dst + row * geometry.row.dst + column : 0;
-    scales[k] = slot == 0 ? block.scale : 0;
+    scales[k] = seat == 0 ? block.scale : 0;
   }
   await_earlier_kernels();
   BLIT_UNROLL
-  for (int k = 0; k < kSlots; ++k) {
+  for (int k = 0; k < kSeats; ++k) {
     if (dsts[k] != 0) in[k] = Vector<Width, kLanes>::load(srcs[k]);
   }
 
-  uint32_t largest[kSlots];
+  uint32_t largest[kSeats];
   BLIT_UNROLL
-  for (int k = 0; k < kSlots; ++k) largest[k] = largest_of(in[k]);
+  for (int k = 0; k < kSeats; ++k) largest[k] = largest_of(in[k]);
   pool_blocks(geometry, largest);
 
   BLIT_UNROLL
-  for (int k = 0; k < kSlots; ++k) {
+  for (int k = 0; k < kSeats; ++k) {
     if (dsts[k] == 0) continue;
     float magnitude[1];
     decode(from, single<Width>(largest[k]), magnitude);
@@ -235,7 +235,7 @@ __global__ void __launch_bounds__(kMaxQuantizeThreads)
     codes.store(dsts[k]);
     if (geometry.origin.twin == 0) continue;
     uint32_t row = k * blockDim.x + threadIdx.x;
-    const uint32_t column = geometry.slots_per_row.split(row) * kLanes;
+    const uint32_t column = geometry.seats_per_row.split(row) * kLanes;
     using Words = std::conditional_t<kLanes == kVectorBytes, uint4, Bits<kLanes>>;
     *shared_at<Words>(shared_memory() + geometry.code_offset(row, column)) =
         reinterpret<Words>(codes.words);

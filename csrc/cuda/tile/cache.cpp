@@ -50,8 +50,8 @@ const std::optional<TileLaunch>& cached_tiles(const Plan& plan, const Tuning& tu
   const Key key(plan, tuning);
   if (const auto found = cache.find(key.bytes()); found != cache.end()) return found->second;
   if (cache.size() == kMaxEntries) cache.clear();
-  const Side dst = Side::dst(plan);
-  const Side src = Side::src(plan);
+  const PlanSide dst = PlanSide::dst(plan);
+  const PlanSide src = PlanSide::src(plan);
   std::optional<TileLaunch> tiles;
   if (const std::optional<TileShape> shape = choose_tile(dst, src, tuning)) {
     tiles.emplace(dst, src, *shape);

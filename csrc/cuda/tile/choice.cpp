@@ -11,7 +11,7 @@ constexpr int64_t kBytesThatL2Absorbs = 16 << 20;
 
 // About `wanted` steps of an axis: pieces of like length, which end on a line or a sector of `side`
 // if they can.
-int piece_of(const Side& side, const Side& other, int axis, int64_t wanted) {
+int piece_of(const PlanSide& side, const PlanSide& other, int axis, int64_t wanted) {
   const int64_t size = side.plan.axes[axis].size;
   if (size <= wanted + wanted / 3) return static_cast<int>(size);
   int64_t multiple = std::max(kLineBytes / alignment_of(side.stride(axis), kLineBytes),
@@ -22,7 +22,7 @@ int piece_of(const Side& side, const Side& other, int axis, int64_t wanted) {
 }
 
 // Takes more of a side's axes, nearest first, until the box has about `elements`.
-void grow(TileShape& shape, const Side& side, const Side& other, int64_t elements) {
+void grow(TileShape& shape, const PlanSide& side, const PlanSide& other, int64_t elements) {
   int64_t count = 1;
   for (const int steps : shape.steps) count *= steps;
   for (const int axis : side.order) {
@@ -35,13 +35,13 @@ void grow(TileShape& shape, const Side& side, const Side& other, int64_t element
   }
 }
 
-int64_t shared_bytes(const Side& side, const TileShape& shape) {
+int64_t shared_bytes(const PlanSide& side, const TileShape& shape) {
   return SharedLayout(side, shape, Footprint::read(side, shape)).bytes;
 }
 
 // Short ragged runs are mostly edges, which single elements cover in fewer stores. Between gaps no
 // neighbour completes their sectors, so each store costs more.
-int lanes_for(const Side& dst, const Side& src, const TileShape& shape) {
+int lanes_for(const PlanSide& dst, const PlanSide& src, const TileShape& shape) {
   const int lanes = tile_lanes(dst.width, src.width);
   const int vector_bytes = lanes * dst.width;
   const Footprint written = Footprint::written(dst, shape);
@@ -65,7 +65,7 @@ BytesPerThread bytes_per_thread(const Plan& plan, int width) {
 
 class Quickest {
  public:
-  Quickest(const Side& dst, const Side& src) : dst_(dst), src_(src) {}
+  Quickest(const PlanSide& dst, const PlanSide& src) : dst_(dst), src_(src) {}
 
   // With its threads, and with twice as many and so on up to `most_threads`.
   void consider(TileShape shape, int64_t most_threads) {
@@ -82,14 +82,14 @@ class Quickest {
   const std::optional<TileShape>& shape() const { return shape_; }
 
  private:
-  const Side& dst_;
-  const Side& src_;
+  const PlanSide& dst_;
+  const PlanSide& src_;
   float time_ = INFINITY;
   std::optional<TileShape> shape_;
 };
 
 // Whether small gaps cut a large destination into short rows that end inside sectors.
-bool is_padded(const Side& dst) {
+bool is_padded(const PlanSide& dst) {
   const JointAxes& axes = dst.plan.axes;
   if (dst.plan.action == Action::Swap || axes.size() < 2 || axes[0].dst_stride != dst.width)
     return false;
@@ -101,8 +101,8 @@ bool is_padded(const Side& dst) {
 
 // A swap has no halo, so ragged runs leave it partial vectors on both sides. Many threads with an
 // element each cover those best, in small tiles whose neighbours follow soon.
-std::optional<TileShape> as_ragged_swap(const Side& dst, const Side& src, const TileShape& usual,
-                                        const Tuning& tuning) {
+std::optional<TileShape> as_ragged_swap(const PlanSide& dst, const PlanSide& src,
+                                        const TileShape& usual, const Tuning& tuning) {
   const Footprint forth = Footprint::written(dst, usual);
   const Footprint back = Footprint::written(src, usual);
   const bool is_ragged = (forth.start_bits | back.start_bits) %
@@ -119,7 +119,7 @@ std::optional<TileShape> as_ragged_swap(const Side& dst, const Side& src, const 
 }
 
 // What a tile leaves of the lines that it touches should be taken before L2 has dropped them.
-TileShape with_cache_hints(const Side& dst, const Side& src, TileShape shape) {
+TileShape with_cache_hints(const PlanSide& dst, const PlanSide& src, TileShape shape) {
   const Plan& plan = dst.plan;
   const Footprint written = Footprint::written(dst, shape);
   const Footprint read = Footprint::read(src, shape);
@@ -140,7 +140,8 @@ TileShape with_cache_hints(const Side& dst, const Side& src, TileShape shape) {
 
 }  // namespace
 
-TileShape tile_shape(const Side& dst, const Side& src, int64_t dst_elements, int64_t elements) {
+TileShape tile_shape(const PlanSide& dst, const PlanSide& src, int64_t dst_elements,
+                     int64_t elements) {
   TileShape shape;
   for (int axis = 0; axis < dst.order.size(); ++axis) shape.steps.push_back(1);
   grow(shape, dst, src, dst_elements);
@@ -149,7 +150,7 @@ TileShape tile_shape(const Side& dst, const Side& src, int64_t dst_elements, int
   return shape;
 }
 
-std::optional<TileShape> with_halo(const Side& dst, TileShape shape) {
+std::optional<TileShape> with_halo(const PlanSide& dst, TileShape shape) {
   const Footprint written = Footprint::written(dst, shape);
   if (dst.plan.action == Action::Swap || written.run_axes.empty() ||
       written.start_bits % kSectorBytes == 0 || written.run_bytes < kSectorBytes) {
@@ -162,7 +163,7 @@ std::optional<TileShape> with_halo(const Side& dst, TileShape shape) {
   return shape;
 }
 
-bool fits(const Side& dst, const Side& src, const TileShape& shape) {
+bool fits(const PlanSide& dst, const PlanSide& src, const TileShape& shape) {
   constexpr int64_t kMaxReach = int64_t{UINT32_MAX} - 2 * kLineBytes;
   int rank = 0;
   int64_t reach = 0;
@@ -177,7 +178,8 @@ bool fits(const Side& dst, const Side& src, const TileShape& shape) {
   return shared_bytes(src, shape) + (swaps ? shared_bytes(dst, shape) : 0) <= kMaxTileSharedBytes;
 }
 
-std::optional<TileShape> choose_tile(const Side& dst, const Side& src, const Tuning& tuning) {
+std::optional<TileShape> choose_tile(const PlanSide& dst, const PlanSide& src,
+                                     const Tuning& tuning) {
   constexpr int64_t kRunBytes[] = {64, 128, 256, 512, 2048, 4096, INT32_MAX};
   constexpr int64_t kLeastThreads = 128;
   const int width = std::max(dst.width, src.width);

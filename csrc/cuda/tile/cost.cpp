@@ -24,7 +24,7 @@ float fourth_power(float x) { return x * x * x * x; }
 // What a shape asks of each part of the GPU.
 class Demands {
  public:
-  Demands(const Side& to, const Side& from, const TileShape& shape)
+  Demands(const PlanSide& to, const PlanSide& from, const TileShape& shape)
       : to_(to),
         from_(from),
         shape_(shape),
@@ -58,7 +58,7 @@ class Demands {
   }
 
   // There are many where a run's odd axes leave no short period to repeat on.
-  int64_t least_slots() const {
+  int64_t least_seats() const {
     if (written_.run_axes.size() < 2) return 1;
     const int64_t period = std::lcm<int64_t>(to_.stride(written_.run_axes.back()), vector_bytes_);
     return ceil_div<int64_t>(std::min(period * written_.runs, written_.run_bytes), vector_bytes_);
@@ -106,7 +106,7 @@ class Demands {
     return pieces;
   }
 
-  float runs_in_all(const Side& side, const Footprint& footprint) const {
+  float runs_in_all(const PlanSide& side, const Footprint& footprint) const {
     float runs = 1;
     for (int axis = 0; axis < tiles_.size(); ++axis) {
       const bool repeats =
@@ -141,8 +141,8 @@ class Demands {
                                         kPageStart * std::min(run, kPageBytes));
   }
 
-  const Side& to_;
-  const Side& from_;
+  const PlanSide& to_;
+  const PlanSide& from_;
   const TileShape& shape_;
   Footprint written_;
   Footprint read_;
@@ -155,7 +155,7 @@ class Demands {
 
 }  // namespace
 
-TileCost::TileCost(const Side& to, const Side& from, const TileShape& shape) {
+TileCost::TileCost(const PlanSide& to, const PlanSide& from, const TileShape& shape) {
   const Demands demands(to, from, shape);
   blocks_ = demands.blocks();
   shared_bytes_ = demands.shared_bytes();
@@ -163,11 +163,11 @@ TileCost::TileCost(const Side& to, const Side& from, const TileShape& shape) {
   banks_ = blocks_ / kMultiprocessors * demands.bank_passes() / kCyclesPerMicrosecond;
   set_up_ = demands.set_up_instructions();
   work_ = demands.work_instructions();
-  slots_ = demands.least_slots();
+  seats_ = demands.least_seats();
 }
 
 float TileCost::microseconds(int threads) const {
-  constexpr float kPerPass = 36;  // Threads set up again for each pass over the slots.
+  constexpr float kPerPass = 36;  // Threads set up again for each pass over the seats.
   constexpr float kCyclesPerInstruction = 10.8F;  // Of one warp, on a full multiprocessor.
   constexpr float kLatency = 2.6F;
   constexpr float kLastBlocks = 0.32F;   // The share of a block by which the end is uneven.
@@ -177,7 +177,7 @@ float TileCost::microseconds(int threads) const {
       kResidentThreads / threads, kResidentSharedBytes / (shared_bytes_ + kReservedSharedBytes)));
   const float waves = blocks_ / kMultiprocessors / resident;
   const float per_thread = set_up_ + work_ / static_cast<float>(threads) +
-                           kPerPass * static_cast<float>(ceil_div<int64_t>(slots_, threads) - 1);
+                           kPerPass * static_cast<float>(ceil_div<int64_t>(seats_, threads) - 1);
   const float serial = per_thread * kCyclesPerInstruction / kCyclesPerMicrosecond;
 
   const float issue = blocks_ * static_cast<float>(threads) / kWarp * per_thread / kSchedulers /

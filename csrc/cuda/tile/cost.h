@@ -14,7 +14,7 @@ inline bool has_long_set_up(const Plan& plan) {
 // For the move from one side to the other, on an H100.
 class TileCost {
  public:
-  TileCost(const Side& to, const Side& from, const TileShape& shape);
+  TileCost(const PlanSide& to, const PlanSide& from, const TileShape& shape);
 
   // Infinite if shared memory cannot hold the tile.
   float microseconds(int threads) const;
@@ -26,7 +26,7 @@ class TileCost {
   float banks_;   // or shared memory.
   float set_up_;  // Instructions of a thread,
   float work_;    // and of a block.
-  int64_t slots_;
+  int64_t seats_;
 };
 
 }  // namespace blit::cuda

@@ -23,13 +23,13 @@ int index_of(Cut cut) { return cut == Cut::First ? 0 : 1; }
 // What a sweep has to cover, and at what price.
 struct SweepNeeds {
   int vector_bytes;
-  int alignment;      // Of each run's first slot, and of a repeat's step.
-  int covered_bytes;  // Of a run, from its first slot on.
+  int alignment;      // Of each run's first seat, and of a repeat's step.
+  int covered_bytes;  // Of a run, from its first seat on.
   int usual_bytes;    // Repeats along a run go on to its end, so they may plan for less than that.
   int period_bytes;   // A repeat along a run must be a multiple of this,
   int period_shared_bytes;  // which is so much in shared memory.
   int paired_axis;          // Along which two runs can be gathered as one, or -1.
-  int slot_cost;            // In instructions.
+  int seat_cost;            // In instructions.
   int repeat_cost;
   int repeats_at_once;
   int threads;
@@ -37,44 +37,40 @@ struct SweepNeeds {
 
 class SweepBuilder {
  public:
-  SweepBuilder(const Side& side, const TileShape& shape, const Footprint& footprint,
+  SweepBuilder(const PlanSide& side, const TileShape& shape, const Footprint& footprint,
                const SharedLayout& shared, const SweepNeeds& needs)
       : side_(side), shape_(shape), footprint_(footprint), shared_(shared), needs_(needs) {
     consider(kAlongRun, needs.usual_bytes, needs.period_bytes, kLineBytes);
     for (const int axis : footprint.outer_axes) {
-      consider(axis, ceil_div(shape.extent(axis), steps_per_slot(axis)),
+      consider(axis, ceil_div(shape.extent(axis), steps_per_seat(axis)),
                needs.alignment / alignment_of(side.stride(axis), needs.alignment), 1);
     }
   }
 
   Sweep build(const AxisIndices& outer_axes) const {
     Sweep sweep{};
-    sweep.slots = slots(best_axis_, best_step_);
-    sweep.slots_per_run = Divisor<uint32_t>(slots_per_run(best_axis_, best_step_));
+    sweep.seats = seats(best_axis_, best_step_);
+    sweep.seats_per_run = Divisor<uint32_t>(seats_per_run(best_axis_, best_step_));
     sweep.alignment_mask = needs_.alignment - 1;
     sweep.run_bytes.whole = static_cast<int>(footprint_.run_bytes);
     for (const int axis : footprint_.run_axes) set_loss(sweep.run_bytes, axis, side_.stride(axis));
-    sweep.runs_per_slot = steps_per_slot(best_axis_);
+    sweep.runs_per_seat = steps_per_seat(best_axis_);
     AxisIndices inner;
     for (const int axis : outer_axes) {
       if (axis != best_axis_) inner.push_back(axis);
     }
-    if (best_axis_ == kAlongRun) {
-      const int periods = best_step_ / needs_.period_bytes;
-      sweep.second = {static_cast<uint32_t>(best_step_), periods * needs_.period_shared_bytes,
-                      best_step_, 0};
+    if (best_axis_ != kAlongRun) {
+      sweep.outer = swept(best_axis_, sweep.runs_per_seat);
+    } else {
       sweep.outer =
           inner.empty() ? Sweep::Axis{{{}, 1}, 0, 0} : swept(inner.take(inner.size() - 1), 1);
-    } else {
-      sweep.second = runs_along(best_axis_, best_step_ * sweep.runs_per_slot);
-      sweep.outer = swept(best_axis_, sweep.runs_per_slot);
     }
     for (const int axis : inner)
       sweep.inner[sweep.inner_rank++] = {swept(axis, 1), Divisor<uint32_t>(shape_.extent(axis))};
-    const bool is_paired = sweep.runs_per_slot == 2;
-    sweep.repeat =
-        needs_.repeats_at_once == 2 && !is_paired ? sweep.second + sweep.second : sweep.second;
-    if (is_paired) sweep.second = runs_along(best_axis_, 1);
+    const bool is_paired = sweep.runs_per_seat == 2;
+    const Seat step = best_step();
+    sweep.repeat = needs_.repeats_at_once == 2 && !is_paired ? step + step : step;
+    sweep.second = is_paired ? runs_along(best_axis_, 1) : step;
     return sweep;
   }
 
@@ -84,44 +80,50 @@ class SweepBuilder {
   uint32_t global_stride(int axis) const { return static_cast<uint32_t>(side_.stride(axis)); }
   int shared_stride(int axis) const { return static_cast<int>(shared_.strides[axis]); }
 
-  Slot runs_along(int axis, int runs) const {
+  Seat runs_along(int axis, int runs) const {
     return {runs * global_stride(axis), runs * shared_stride(axis), 0, -runs};
   }
-  int steps_per_slot(int axis) const {
+  Seat best_step() const {
+    if (best_axis_ != kAlongRun)
+      return runs_along(best_axis_, best_step_ * steps_per_seat(best_axis_));
+    const int shared = best_step_ / needs_.period_bytes * needs_.period_shared_bytes;
+    return {static_cast<uint32_t>(best_step_), shared, best_step_, 0};
+  }
+  int steps_per_seat(int axis) const {
     return axis != kAlongRun && axis == needs_.paired_axis ? 2 : 1;
   }
 
-  int slots_per_run(int axis, int step) const {
+  int seats_per_run(int axis, int step) const {
     const int bytes =
         axis == kAlongRun ? std::min(step, needs_.covered_bytes) : needs_.covered_bytes;
     return bytes / needs_.vector_bytes;
   }
 
-  int slots(int axis, int step) const {
+  int seats(int axis, int step) const {
     const int runs = static_cast<int>(footprint_.runs);
-    return slots_per_run(axis, step) *
+    return seats_per_run(axis, step) *
            (axis == kAlongRun ? runs : runs / shape_.extent(axis) * step);
   }
 
   // Tries steps along an axis that are multiples of `period`, and no shorter than `shortest`.
   void consider(int axis, int extent, int period, int shortest) {
     constexpr int kMostPasses = 4;
-    const int whole = slots(axis, extent);
+    const int whole = seats(axis, extent);
     for (int passes = 1; passes <= kMostPasses + 1; ++passes) {
-      // The longest step whose slots take so many passes of the block, and at last no repeats.
+      // The longest step whose seats take so many passes of the block, and at last no repeats.
       const int fitting = static_cast<int>(int64_t{extent} * passes * needs_.threads / whole);
       const int wanted =
           passes > kMostPasses ? extent : std::max(fitting / period * period, shortest);
       const int step =
           std::min(round_up(wanted, period), axis == kAlongRun ? round_up(extent, period) : extent);
-      const int count = slots(axis, step);
-      const bool paired = steps_per_slot(axis) == 2;
+      const int count = seats(axis, step);
+      const bool paired = steps_per_seat(axis) == 2;
       const int repeats = paired ? 2 * ceil_div(extent, step)
                                  : round_up(ceil_div(extent, step), needs_.repeats_at_once);
       const int repeat_cost = paired ? needs_.repeat_cost * 3 / 4 : needs_.repeat_cost;
       // Idle warps cost no instructions, but they do hold their share of the SM.
       const int busy = round_up(count, kWarp) + round_up(count, needs_.threads);
-      const int64_t cost = int64_t{busy} * (needs_.slot_cost + repeats * repeat_cost);
+      const int64_t cost = int64_t{busy} * (needs_.seat_cost + repeats * repeat_cost);
       if (cost < best_cost_)
         std::tie(best_cost_, best_axis_, best_step_) = std::tuple(cost, axis, step);
       if (step >= extent) return;
@@ -133,14 +135,14 @@ class SweepBuilder {
     if (cut != Cut::None) extent.per_step[index_of(cut)] = static_cast<int>(per_step);
   }
 
-  Sweep::Axis swept(int axis, int runs_per_slot) const {
-    const Slot step = runs_along(axis, runs_per_slot);
+  Sweep::Axis swept(int axis, int runs_per_seat) const {
+    const Seat step = runs_along(axis, runs_per_seat);
     Sweep::Axis result{{{}, shape_.extent(axis)}, step.global, step.shared};
     set_loss(result.extent, axis, 1);
     return result;
   }
 
-  const Side& side_;
+  const PlanSide& side_;
   const TileShape& shape_;
   const Footprint& footprint_;
   const SharedLayout& shared_;
@@ -155,7 +157,7 @@ int covered_bytes(const Footprint& footprint, int alignment) {
   return round_up(static_cast<int>(footprint.run_bytes) + longest_lead, alignment);
 }
 
-Sweep load_sweep(const Side& from, const TileShape& shape, const Footprint& read,
+Sweep load_sweep(const PlanSide& from, const TileShape& shape, const Footprint& read,
                  const SharedLayout& shared, int threads) {
   const int period = read.run_bytes >= kLineBytes ? kLineBytes : kVectorBytes;
   const SweepNeeds needs{.vector_bytes = kVectorBytes,
@@ -165,7 +167,7 @@ Sweep load_sweep(const Side& from, const TileShape& shape, const Footprint& read
                          .period_bytes = period,
                          .period_shared_bytes = period,
                          .paired_axis = -1,
-                         .slot_cost = 20 + 15 * read.outer_axes.size(),
+                         .seat_cost = 20 + 15 * read.outer_axes.size(),
                          .repeat_cost = 15,
                          .repeats_at_once = 1,
                          .threads = threads};
@@ -184,7 +186,7 @@ int last_stride(const Footprint& written, const SharedLayout& shared) {
 }
 
 // Two neighbours in the source must make an aligned word, and their runs must be aligned alike.
-int paired_axis(const Side& to, const Side& from, const TileShape& shape, int alignment) {
+int paired_axis(const PlanSide& to, const PlanSide& from, const TileShape& shape, int alignment) {
   const int axis = from.order[0];
   int64_t bits = from.origin;
   for (const int other : from.order) {
@@ -196,7 +198,7 @@ int paired_axis(const Side& to, const Side& from, const TileShape& shape, int al
   return pairs ? axis : -1;
 }
 
-Sweep store_sweep(const Side& to, const Side& from, const TileShape& shape,
+Sweep store_sweep(const PlanSide& to, const PlanSide& from, const TileShape& shape,
                   const Footprint& written, const SharedLayout& shared) {
   const int vector_bytes = shape.lanes * to.width;
   const int alignment = shape.halo > 0 ? kSectorBytes : vector_bytes;
@@ -215,7 +217,7 @@ Sweep store_sweep(const Side& to, const Side& from, const TileShape& shape,
       .period_bytes = period,
       .period_shared_bytes = period / inner_bytes * last_stride(written, shared),
       .paired_axis = paired_axis(to, from, shape, alignment),
-      .slot_cost = 30 + 15 * written.outer_axes.size() + 3 * shape.lanes * written.run_axes.size(),
+      .seat_cost = 30 + 15 * written.outer_axes.size() + 3 * shape.lanes * written.run_axes.size(),
       .repeat_cost = 12 + 5 * shape.lanes,
       .repeats_at_once = 2,
       .threads = shape.threads};
@@ -256,11 +258,11 @@ Swizzle best_swizzle(const TileMove& move, int vector_bytes, int to_width, int f
   uint32_t words[kWarp];
   int count = 0;
   for (int thread = 0; thread < kLineBytes / bank_bytes; ++thread) {
-    const Slot slot = move.store.locate(thread, vector_bytes, 0, {});
-    if (slot.runs_left == 0) continue;
+    const Seat seat = move.store.locate(thread, vector_bytes, 0, {});
+    if (seat.runs_left == 0) continue;
     uint32_t offset[1];
-    move.offsets.find(slot.in_run / to_width, offset);
-    words[count++] = (offset[0] + slot.shared) & -bank_bytes;
+    move.offsets.find(seat.in_run / to_width, offset);
+    words[count++] = (offset[0] + seat.shared) & -bank_bytes;
   }
   std::sort(words, words + count);
   count = static_cast<int>(std::unique(words, words + count) - words);
@@ -280,7 +282,7 @@ Swizzle best_swizzle(const TileMove& move, int vector_bytes, int to_width, int f
   return best;
 }
 
-TileGrid tile_grid(const Side& dst, const Side& src, const TileShape& shape) {
+TileGrid tile_grid(const PlanSide& dst, const PlanSide& src, const TileShape& shape) {
   const Plan& plan = dst.plan;
   const auto has_tiles = [&](int axis) { return shape.extent(axis) < plan.axes[axis].size; };
   AxisIndices order;
@@ -312,14 +314,14 @@ TileGrid tile_grid(const Side& dst, const Side& src, const TileShape& shape) {
   return grid;
 }
 
-// Idle warps would still set up, and a few slots too many would cost a whole pass.
+// Idle warps would still set up, and a few seats too many would cost a whole pass.
 int threads_for(const Sweep& store, const TileShape& shape) {
-  const auto slots = static_cast<int>(store.slots);
-  const int passes = ceil_div(slots, std::min(shape.threads * 3 / 2, kMaxTileThreads));
-  return round_up(std::max(ceil_div(slots, passes), shape.threads / 2), kWarp);
+  const auto seats = static_cast<int>(store.seats);
+  const int passes = ceil_div(seats, std::min(shape.threads * 3 / 2, kMaxTileThreads));
+  return round_up(std::max(ceil_div(seats, passes), shape.threads / 2), kWarp);
 }
 
-TileMove tile_move(const Side& to, const Side& from, const TileShape& shape) {
+TileMove tile_move(const PlanSide& to, const PlanSide& from, const TileShape& shape) {
   const Footprint read = Footprint::read(from, shape);
   const Footprint written = Footprint::written(to, shape);
   const SharedLayout shared(from, shape, read);
@@ -349,7 +351,7 @@ TileMove tile_move(const Side& to, const Side& from, const TileShape& shape) {
 
 }  // namespace
 
-TileLaunch::TileLaunch(const Side& dst, const Side& src, const TileShape& shape)
+TileLaunch::TileLaunch(const PlanSide& dst, const PlanSide& src, const TileShape& shape)
     : lanes(shape.lanes), grid(tile_grid(dst, src, shape)), moves{tile_move(dst, src, shape), {}} {
   if (dst.plan.action == Action::Swap) moves[1] = tile_move(src, dst, shape);
   threads = threads_for(moves[0].store, shape);

@@ -65,18 +65,18 @@ struct TileGrid {
 };
 
 // A thread's vector of a tile's footprint. Offsets are in bytes, and all four move at each repeat.
-struct Slot {
+struct Seat {
   // A vector can start this far before its tile. Counting from there lets 32 bits span 4 GiB.
   static constexpr uint32_t kLead = kSectorBytes;
 
-  uint32_t global;  // It may wrap round once the slot has left the tile.
+  uint32_t global;  // It may wrap round once the seat has left the tile.
   int shared;       // Of its run's start, before the repeats.
   int in_run;       // Negative if the vector starts before its run.
   int runs_left;    // Along the axis that it repeats on.
 
   BLIT_INLINE Address address(Address origin) const { return origin - kLead + global; }
 
-  BLIT_INLINE Slot operator+(const Slot& step) const {
+  BLIT_INLINE Seat operator+(const Seat& step) const {
     return {global + step.global, shared + step.shared, in_run + step.in_run,
             runs_left + step.runs_left};
   }
@@ -85,53 +85,53 @@ struct Slot {
 // Up to this width, two elements that are neighbours in the source are gathered as one.
 constexpr int kMaxPairedWidth = 2;
 
-// How a block's threads cover a footprint. Finding a slot takes divisions, so there are only about
+// How a block's threads cover a footprint. Finding a seat takes divisions, so there are only about
 // as many as threads, and each then repeats at a fixed step: along its run, or from run to run. The
-// step is a whole number of vectors, so nothing about the slot has to be worked out again.
+// step is a whole number of vectors, so nothing about the seat has to be worked out again.
 struct Sweep {
   struct Axis {
     Extent extent;
-    uint32_t global_stride;  // From slot to slot.
+    uint32_t global_stride;  // From seat to seat.
     int shared_stride;
   };
   struct InnerAxis {
     Axis axis;
-    Divisor<uint32_t> slots;
+    Divisor<uint32_t> seats;
   };
 
-  uint32_t slots;
-  Divisor<uint32_t> slots_per_run;
-  int alignment_mask;  // A run's slots start at its address with these bits cleared.
-  int runs_per_slot;   // Along `outer`. Two, if their elements are neighbours in shared memory.
+  uint32_t seats;
+  Divisor<uint32_t> seats_per_run;
+  int alignment_mask;  // A run's seats start at its address with these bits cleared.
+  int runs_per_seat;   // Along `outer`. Two, if their elements are neighbours in shared memory.
   int inner_rank;
-  Slot repeat;  // What a repeat adds.
-  Slot second;  // A repeat that stores takes two vectors, so far apart.
+  Seat repeat;  // What a repeat adds.
+  Seat second;  // A repeat that stores takes two vectors, so far apart.
   Extent run_bytes;
   Axis outer;  // Repeats from run to run take this one. It needs no division, and most have no
                // other.
   InnerAxis inner[kMaxTileRank - 1];
 
-  // An index past the last slot, or outside a short tile, gets a Slot with no runs left.
-  BLIT_INLINE Slot locate(uint32_t index, int vector_bytes, Address origin,
+  // An index past the last seat, or outside a short tile, gets a Seat with no runs left.
+  BLIT_INLINE Seat locate(uint32_t index, int vector_bytes, Address origin,
                           const Tile& tile) const {
-    bool exists = index < slots;
-    Slot slot{Slot::kLead, 0, static_cast<int>(slots_per_run.split(index)) * vector_bytes, 0};
+    bool exists = index < seats;
+    Seat seat{Seat::kLead, 0, static_cast<int>(seats_per_run.split(index)) * vector_bytes, 0};
     const auto advance = [&](const Axis& axis, int steps) {
-      slot.global += steps * axis.global_stride;
-      slot.shared += steps * axis.shared_stride;
+      seat.global += steps * axis.global_stride;
+      seat.shared += steps * axis.shared_stride;
     };
     BLIT_NO_UNROLL
     for (int i = 0; i < inner_rank; ++i) {
-      const int steps = static_cast<int>(inner[i].slots.split(index));
+      const int steps = static_cast<int>(inner[i].seats.split(index));
       advance(inner[i].axis, steps);
       exists &= steps < tile.has_of(inner[i].axis.extent);
     }
     const auto steps = static_cast<int>(index);
     advance(outer, steps);
-    if (exists) slot.runs_left = tile.has_of(outer.extent) - steps * runs_per_slot;
-    slot.in_run -= static_cast<int>(origin + slot.global) & alignment_mask;
-    slot.global += slot.in_run;
-    return slot;
+    if (exists) seat.runs_left = tile.has_of(outer.extent) - steps * runs_per_seat;
+    seat.in_run -= static_cast<int>(origin + seat.global) & alignment_mask;
+    seat.global += seat.in_run;
+    return seat;
   }
 };
 
@@ -180,7 +180,7 @@ struct Swizzle {
 // A tile's way from one side, through shared memory, to the other.
 struct TileMove {
   // Vectors may hang over a run's end, but not over the tensor's. A tile that starts beyond
-  // `last_free_origin` has to see to that. Both count from the tensor's start, until reading().
+  // `last_free_origin` has to see to that. Both count from the tensor's start, until the launch.
   Address end;
   Address last_free_origin;
   int shared_bytes;
@@ -191,13 +191,6 @@ struct TileMove {
   Sweep load;
   Sweep store;
   RunOffsets offsets;
-
-  TileMove reading(Address tensor) const {
-    TileMove move = *this;
-    move.end += tensor;
-    move.last_free_origin += tensor;
-    return move;
-  }
 };
 
 // A copy has one move, and a swap one each way.
@@ -217,7 +210,7 @@ struct TileLaunch {
   TileMove moves[2];
 
   TileLaunch() = default;
-  TileLaunch(const Side& dst, const Side& src, const TileShape& shape);
+  TileLaunch(const PlanSide& dst, const PlanSide& src, const TileShape& shape);
 };
 
 }  // namespace blit::cuda

@@ -3,7 +3,7 @@
 namespace blit::cuda {
 namespace {
 
-Side sorted(Side side) {
+PlanSide sorted(PlanSide side) {
   for (int axis = 0; axis < side.plan.axes.size(); ++axis) side.order.push_back(axis);
   const auto key = [&](int axis) {
     return std::pair(static_cast<uint64_t>(side.stride(axis) - 1), axis);
@@ -14,7 +14,7 @@ Side sorted(Side side) {
 
 // `continues(axis, run_bytes)` says whether an axis may join the run.
 template <class Continues>
-Footprint footprint(const Side& side, const TileShape& shape, const Continues& continues) {
+Footprint footprint(const PlanSide& side, const TileShape& shape, const Continues& continues) {
   Footprint result{
       .run_axes = {}, .outer_axes = {}, .run_bytes = side.width, .start_bits = side.origin};
   for (const int axis : side.order) {
@@ -36,21 +36,21 @@ Footprint footprint(const Side& side, const TileShape& shape, const Continues& c
 
 }  // namespace
 
-Side Side::dst(const Plan& plan) {
+PlanSide PlanSide::dst(const Plan& plan) {
   return sorted({plan, plan.dst, plan.dst_width(), &JointAxis::dst_stride, {}});
 }
 
-Side Side::src(const Plan& plan) {
+PlanSide PlanSide::src(const Plan& plan) {
   return sorted({plan, plan.src, plan.src_width(), &JointAxis::src_stride, {}});
 }
 
-int64_t Side::span_bytes() const {
+int64_t PlanSide::span_bytes() const {
   int64_t bytes = width;
   for (const int axis : order) bytes += (plan.axes[axis].size - 1) * stride(axis);
   return bytes;
 }
 
-Footprint Footprint::written(const Side& side, const TileShape& shape) {
+Footprint Footprint::written(const PlanSide& side, const TileShape& shape) {
   return footprint(side, shape, [&](int axis, const Footprint& so_far) {
     // An axis that is cut ends the run, since the last tile along it is shorter.
     const auto is_whole = [&](int inner) {
@@ -61,13 +61,13 @@ Footprint Footprint::written(const Side& side, const TileShape& shape) {
   });
 }
 
-Footprint Footprint::read(const Side& side, const TileShape& shape) {
+Footprint Footprint::read(const PlanSide& side, const TileShape& shape) {
   return footprint(side, shape, [&](int axis, const Footprint& so_far) {
     return side.stride(axis) - so_far.run_bytes < kSectorBytes;
   });
 }
 
-SharedLayout::SharedLayout(const Side& side, const TileShape& shape, const Footprint& footprint)
+SharedLayout::SharedLayout(const PlanSide& side, const TileShape& shape, const Footprint& footprint)
     : bytes(footprint.run_bytes) {
   for (int axis = 0; axis < shape.steps.size(); ++axis) strides.push_back(0);
   for (const int axis : footprint.run_axes) strides[axis] = side.stride(axis);

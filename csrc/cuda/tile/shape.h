@@ -45,15 +45,15 @@ constexpr int tile_lanes(int dst_width, int src_width) {
 using AxisIndices = InlineVector<int, kMaxRank>;
 
 // The destination or the source of a Plan.
-struct Side {
+struct PlanSide {
   const Plan& plan;
   Address origin;
   int width;
   int64_t JointAxis::*member;
   AxisIndices order;  // By stride, with the broadcast axes last.
 
-  static Side dst(const Plan& plan);
-  static Side src(const Plan& plan);
+  static PlanSide dst(const Plan& plan);
+  static PlanSide src(const Plan& plan);
 
   int64_t stride(int axis) const { return plan.axes[axis].*member; }
   int64_t span_bytes() const;
@@ -69,9 +69,9 @@ struct Footprint {
   int64_t start_bits;  // The lowest that is set says what every run of every tile is aligned to.
 
   // Runs hold the tile's elements and nothing else.
-  static Footprint written(const Side& side, const TileShape& shape);
+  static Footprint written(const PlanSide& side, const TileShape& shape);
   // Runs take in small gaps, which share sectors with the elements. Broadcast axes take no part.
-  static Footprint read(const Side& side, const TileShape& shape);
+  static Footprint read(const PlanSide& side, const TileShape& shape);
 };
 
 // Where a footprint that is read lies in shared memory. Every byte keeps its place in its vector,
@@ -81,7 +81,7 @@ struct SharedLayout {
   InlineVector<int64_t, kMaxRank> strides;
   int64_t bytes;
 
-  SharedLayout(const Side& side, const TileShape& shape, const Footprint& footprint);
+  SharedLayout(const PlanSide& side, const TileShape& shape, const Footprint& footprint);
 };
 
 }  // namespace blit::cuda

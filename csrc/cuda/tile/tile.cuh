@@ -38,15 +38,15 @@ BLIT_DEVICE void start_loading(const TileMove& move, const Tile& tile, Address o
   uint32_t first = 0;
   BLIT_NO_UNROLL
   do {
-    Slot slot{};
-    if (const uint32_t index = first + threadIdx.x; index < sweep.slots)
-      slot = sweep.locate(index, kVectorBytes, origin, tile);
-    slot.shared += slot.in_run + (static_cast<int>(origin) & (kVectorBytes - 1));
+    Seat seat{};
+    if (const uint32_t index = first + threadIdx.x; index < sweep.seats)
+      seat = sweep.locate(index, kVectorBytes, origin, tile);
+    seat.shared += seat.in_run + (static_cast<int>(origin) & (kVectorBytes - 1));
     await_earlier_kernels();
     const auto for_each_repeat = [&](const auto& copy) {
       BLIT_NO_UNROLL
-      for (; slot.runs_left > 0 && slot.in_run < run_bytes; slot = slot + sweep.repeat)
-        copy(shared + move.swizzle(slot.shared), slot.address(origin));
+      for (; seat.runs_left > 0 && seat.in_run < run_bytes; seat = seat + sweep.repeat)
+        copy(shared + move.swizzle(seat.shared), seat.address(origin));
     };
     if (origin <= move.last_free_origin) {
       for_each_repeat(
@@ -58,7 +58,7 @@ BLIT_DEVICE void start_loading(const TileMove& move, const Tile& tile, Address o
       });
     }
     first += blockDim.x;
-  } while (first < sweep.slots);
+  } while (first < sweep.seats);
 }
 
 // From pairs of neighbours to a vector of the first of each, and one of the second.
@@ -92,7 +92,7 @@ BLIT_DEVICE void gather(const TileMove& move, Shared shared, const uint32_t (&of
                      move.shared_bytes - width);
   };
   if constexpr (Width <= kMaxPairedWidth) {
-    if (move.store.runs_per_slot == 2) {
+    if (move.store.runs_per_seat == 2) {
       Bits<2 * Width> pairs[Lanes];
       BLIT_UNROLL
       for (int lane = 0; lane < Lanes; ++lane) {
@@ -114,8 +114,8 @@ BLIT_DEVICE void gather(const TileMove& move, Shared shared, const uint32_t (&of
 // A sector that is written only in part has to be read from DRAM. L2 does that late and slowly if
 // it is left to itself.
 template <int Width, int Lanes>
-BLIT_DEVICE void touch_edges(const Sweep& sweep, Slot slot, Address origin, int run_bytes) {
-  const auto touch = [&](const Slot& at) {
+BLIT_DEVICE void touch_edges(const Sweep& sweep, Seat seat, Address origin, int run_bytes) {
+  const auto touch = [&](const Seat& at) {
     if (at.runs_left <= 0 || at.in_run >= run_bytes) return;
     const Address run = at.address(origin) - at.in_run;
     if (at.in_run <= 0) touch_global(run);
@@ -123,9 +123,9 @@ BLIT_DEVICE void touch_edges(const Sweep& sweep, Slot slot, Address origin, int 
       touch_global(run + run_bytes - 1);
   };
   BLIT_NO_UNROLL
-  for (; slot.runs_left > 0 && slot.in_run < run_bytes; slot = slot + sweep.repeat) {
-    touch(slot);
-    touch(slot + sweep.second);
+  for (; seat.runs_left > 0 && seat.in_run < run_bytes; seat = seat + sweep.repeat) {
+    touch(seat);
+    touch(seat + sweep.second);
   }
 }
 
@@ -138,45 +138,45 @@ BLIT_DEVICE void gather_and_store(const TileMove& move, const Tile& tile, Place 
   uint32_t first = 0;
   BLIT_NO_UNROLL
   do {
-    Slot slot = sweep.locate(first + threadIdx.x, Lanes * kDst, origin.dst, tile);
+    Seat seat = sweep.locate(first + threadIdx.x, Lanes * kDst, origin.dst, tile);
     int run_bytes = tile.has_of(sweep.run_bytes);
     if (move.owned_run_bytes != 0) {
       // The tile before wrote the sector that this run starts in, and this one does so for the
       // next.
       const int start =
-          static_cast<int>(origin.dst + slot.global - slot.in_run) & (kSectorBytes - 1);
+          static_cast<int>(origin.dst + seat.global - seat.in_run) & (kSectorBytes - 1);
       if (!tile.is_last)
         run_bytes = ((start + move.owned_run_bytes + kSectorBytes - 1) & -kSectorBytes) - start;
       if (!tile.is_first && start != 0) {
-        slot.global += kSectorBytes;
-        slot.in_run += kSectorBytes;
+        seat.global += kSectorBytes;
+        seat.in_run += kSectorBytes;
       }
     }
-    if (move.touch_edges) touch_edges<kDst, Lanes>(sweep, slot, origin.dst, run_bytes);
+    if (move.touch_edges) touch_edges<kDst, Lanes>(sweep, seat, origin.dst, run_bytes);
     uint32_t offsets[Lanes];
-    move.offsets.find(slot.in_run >> kLog2<kDst>, offsets);
-    slot.shared += static_cast<int>(origin.src) & (kVectorBytes - 1);
+    move.offsets.find(seat.in_run >> kLog2<kDst>, offsets);
+    seat.shared += static_cast<int>(origin.src) & (kVectorBytes - 1);
     if (first == 0) await_loads();
 
-    const auto store = [&](const Slot& at, const Vector<kDst, Lanes>& vector) {
+    const auto store = [&](const Seat& at, const Vector<kDst, Lanes>& vector) {
       store_window(at.address(origin.dst), {at.in_run >> kLog2<kDst>, run_bytes >> kLog2<kDst>},
                    vector);
     };
     Lookups<Action, Lanes, 2> lookups;
     BLIT_NO_UNROLL
-    for (; slot.runs_left > 0 && slot.in_run < run_bytes; slot = slot + sweep.repeat) {
+    for (; seat.runs_left > 0 && seat.in_run < run_bytes; seat = seat + sweep.repeat) {
       Vector<Action::kSrc, Lanes> in[2];
       Vector<kDst, Lanes> out[2];
-      const Slot second = slot + sweep.second;
-      const Place places[] = {{slot.address(origin.dst), 0}, {second.address(origin.dst), 0}};
+      const Seat second = seat + sweep.second;
+      const Place places[] = {{seat.address(origin.dst), 0}, {second.address(origin.dst), 0}};
       lookups.start(action, places, sweep.repeat.global);
-      gather(move, shared, offsets, slot.shared, in);
+      gather(move, shared, offsets, seat.shared, in);
       lookups.convert(action, out, in);
-      store(slot, out[0]);
+      store(seat, out[0]);
       if (second.runs_left > 0) store(second, out[1]);
     }
     first += blockDim.x;
-  } while (first < sweep.slots);
+  } while (first < sweep.seats);
 }
 
 template <int Lanes, class Action>
@@ -205,8 +205,12 @@ template <class Action>
 void launch_tiles(const Plan& plan, const TileLaunch& tiles, const Action& action,
                   const Launcher& launcher) {
   TileGeometry<kIsSwap<Action> ? 2 : 1> geometry;
-  geometry.moves[0] = tiles.moves[0].reading(plan.src);
-  if constexpr (kIsSwap<Action>) geometry.moves[1] = tiles.moves[1].reading(plan.dst);
+  for (size_t i = 0; i < std::size(geometry.moves); ++i) {
+    TileMove& move = geometry.moves[i] = tiles.moves[i];
+    const Address read = i == 0 ? plan.src : plan.dst;
+    move.end += read;
+    move.last_free_origin += read;
+  }
   geometry.grid = tiles.grid;
   geometry.grid.origin = {plan.dst, plan.src};
   constexpr int kLanes = tile_lanes(Action::kDst, Action::kSrc);

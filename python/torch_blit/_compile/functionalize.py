@@ -10,7 +10,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
 from torch._subclasses.fake_tensor import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTensorMode
 
@@ -19,6 +18,7 @@ from torch_blit._ops.overloads import (
     OVERLOADS,
     PRIVATE_OVERLOADS,
     Arguments,
+    OpOverload,
     add_rule,
     addressing_of,
     storage_of,

@@ -10,11 +10,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 from torch_blit._ops.overloads import (
     Arguments,
+    OpOverload,
     add_rule,
     bind,
     map_tensors,

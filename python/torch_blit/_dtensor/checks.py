@@ -4,12 +4,11 @@ from typing import NoReturn
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
 from torch.distributed.tensor import DTensor
 from torch.utils._python_dispatch import _disable_current_modes
 
 from torch_blit._dtensor import shards
-from torch_blit._ops.overloads import Arguments, map_tensors, name_of
+from torch_blit._ops.overloads import Arguments, OpOverload, map_tensors, name_of
 
 
 def refuse(op: OpOverload, reason: str) -> NoReturn:

@@ -10,7 +10,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
 from torch.distributed.tensor import DTensor
 from torch.utils._python_dispatch import _disable_current_modes
 
@@ -20,6 +19,7 @@ from torch_blit._dtensor.shards import local_of, shard_for, whole, write_box
 from torch_blit._ops.overloads import (
     OVERLOADS,
     Arguments,
+    OpOverload,
     add_rule,
     addressing_of,
     map_tensors,

@@ -5,13 +5,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 
 from torch_blit._dtensor import shards
 from torch_blit._dtensor.checks import check_dst, check_pair
 from torch_blit._dtensor.shards import local_of, shard_for, whole, write_box
-from torch_blit._ops.overloads import map_tensors
+from torch_blit._ops.overloads import OpOverload, map_tensors
 
 _ops = torch.ops.blit
 

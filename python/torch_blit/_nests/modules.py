@@ -73,7 +73,7 @@ class ModuleMover:
         )
         self._waiting: dict[int, Tensor] = {}
         self._ready: dict[int, tuple[Tensor, Tensor]] = {}
-        self._twins: dict[int, list[Tensor]] = {}
+        self._aliases: dict[int, list[Tensor]] = {}
         self._repeats: dict[int, int] = {}
         self._result_addresses: dict[int, int] = {}
         self._convert: Convert = lambda tensor: tensor
@@ -105,7 +105,7 @@ class ModuleMover:
             if (neighbour := at_address.setdefault(address, tensor)) is not tensor:
                 first_of_view.setdefault(view_key(neighbour), neighbour)
                 if (first := first_of_view.setdefault(view_key(tensor), tensor)) is not tensor:
-                    self._twins.setdefault(id(first), []).append(tensor)
+                    self._aliases.setdefault(id(first), []).append(tensor)
                     continue
             self._waiting[key] = tensor
 
@@ -153,7 +153,7 @@ class ModuleMover:
         held = {key: tensor for key, tensor in self._waiting.items() if key in crossing}
         for key in held:
             del self._waiting[key]
-        later = crossing | {id(twin) for key in crossing for twin in self._twins.get(key, ())}
+        later = crossing | {id(alias) for key in crossing for alias in self._aliases.get(key, ())}
         apply(partial(self._result_if, lambda key: key not in later))
         self._copy([held.pop(key) for key in list(held)])
         apply(partial(self._result_if, self._ready.__contains__))
@@ -212,8 +212,8 @@ class ModuleMover:
                     dsts.append(result)
                     srcs.append(tensor)
                 self._ready[id(tensor)] = tensor, result
-                for twin in self._twins.pop(id(tensor), ()):
-                    self._ready[id(twin)] = twin, twin if result is tensor else result.detach()
+                for alias in self._aliases.pop(id(tensor), ()):
+                    self._ready[id(alias)] = alias, alias if result is tensor else result.detach()
             foreach_copy_(dsts, srcs, non_blocking=self._request.non_blocking)
 
     def _copy_window(self, first: Tensor) -> None:

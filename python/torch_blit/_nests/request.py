@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._prims_common import suggest_memory_format
 from torch.nn.parameter import UninitializedBuffer, UninitializedParameter
 
 from torch_blit._ops.tensors import to_copy
@@ -60,7 +59,9 @@ class Request:
         if wanted == torch.preserve_format:
             return True
         is_scrambled = wanted == torch.contiguous_format and not tensor.is_contiguous()
-        return not is_scrambled and suggest_memory_format(tensor) == wanted
+        outline = torch.empty_strided(tensor.shape, tensor.stride(), device="meta")
+        fits = _RANKS.get(wanted, tensor.dim()) == tensor.dim()
+        return fits and not is_scrambled and outline.to(memory_format=wanted) is outline
 
     def is_placed(self, tensor: Tensor, like: Tensor) -> bool:
         """Whether `tensor` has the device, dtype and pinning of the result for `like`."""

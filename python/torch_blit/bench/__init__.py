@@ -15,16 +15,15 @@ from torch_blit.bench import (
     cpu,
     files,
     gpu,
-    growth,
     link,
     lists,
     modules,
     pageable,
+    peers,
     programs,
     real,
     scaled,
     served,
-    tangled,
 )
 from torch_blit.bench.case import Case, Table
 from torch_blit.bench.report import cases_behind_eager, markdown
@@ -35,25 +34,25 @@ TABLES = [
     gpu.TABLE,
     *link.TABLES,
     pageable.TABLE,
-    files.TABLE,
+    files.table(),
+    peers.TABLE,
     *lists.TABLES,
     *scaled.TABLES,
     modules.TABLE,
     programs.TABLE,
     *served.TABLES,
     real.CPU_TABLE,
-    *cpu.TABLES,
-    *growth.TABLES,
-    tangled.TABLE,
+    cpu.table(),
+    cpu.SMALL_TABLE,
 ]
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser, tables: list[Table] = TABLES) -> None:
     parser.add_argument(
         "-t",
         "--table",
         action="append",
-        choices=[table.name for table in TABLES],
+        choices=[table.name for table in tables],
         help="a table to run, and may be repeated (default: all that this machine can)",
     )
     parser.add_argument("-k", "--filter", type=_pattern, default="", help="a regex on case names")
@@ -80,10 +79,10 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-def _selected(arguments: argparse.Namespace) -> list[tuple[Table, list[Case]]]:
+def _selected(arguments: argparse.Namespace, tables: list[Table]) -> list[tuple[Table, list[Case]]]:
     has_gpu = bool(build_info.cuda) and torch.cuda.is_available()
     selected = []
-    for table in TABLES:
+    for table in tables:
         if arguments.table and table.name not in arguments.table:
             continue
         cases = [case for case in table.cases() if arguments.filter.search(case.name)]
@@ -107,21 +106,25 @@ def _measure_all(table: Table, cases: list[Case], arguments: argparse.Namespace)
     return results
 
 
-def run(arguments: argparse.Namespace) -> None:
-    selected = _selected(arguments)
+def run(arguments: argparse.Namespace, tables: list[Table] = TABLES) -> None:
+    selected = _selected(arguments, tables)
     if not selected:
-        raise SystemExit("No case to run. `bench --list` names them all.")
+        raise SystemExit(
+            "No case to run. `bench --list` names them all, and `peers` needs two GPUs."
+        )
     if arguments.list:
         for table, cases in selected:
             print("\n".join(f"{table.name}: {case.name}" for case in cases))
         return
 
     machine = about()
-    tables: dict[str, object] = {}
+    measured: dict[str, object] = {}
 
     def save() -> None:
         if arguments.json:
-            arguments.json.write_text(json.dumps({"machine": machine, "tables": tables}, indent=1))
+            arguments.json.write_text(
+                json.dumps({"machine": machine, "tables": measured}, indent=1)
+            )
 
     save()  # A path that cannot be written fails now, and not after the run.
     print("; ".join(f"{name}: {value}" for name, value in machine.items()))
@@ -130,5 +133,5 @@ def run(arguments: argparse.Namespace) -> None:
         print(f"\n{table.meaning}\n\n{markdown(results, not arguments.each)}", flush=True)
         if table.behind_eager is not None and not arguments.no_peers:
             print(f"\n{cases_behind_eager(results, table.behind_eager)}", flush=True)
-        tables[table.name] = [asdict(result) for result in results]
+        measured[table.name] = [asdict(result) for result in results]
         save()

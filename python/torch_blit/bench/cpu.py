@@ -18,7 +18,6 @@ from torch import int64 as i64
 from torch import uint8 as u8
 
 import torch_blit as blit
-from torch_blit.bench import onednn
 from torch_blit.bench.case import DTYPES, Call, Case, Table, Timer, Work, cast_name, sample, short
 from torch_blit.bench.cpu_tensors import GIB, PERIOD, empty, equal, random, repeated, zeros
 from torch_blit.bench.gpu import COMMON_CASTS, permutations
@@ -122,14 +121,18 @@ def _work(call: Call, check: Callable[[], bool], traffic: int, **peers: Call | N
     )
 
 
-def large(make: Callable[[], Copy]) -> Work:
+Copier = Callable[[Tensor, Tensor], Call | None]
+"""Makes another library's call for a copy, if it has one."""
+
+
+def large(make: Callable[[], Copy], copiers: dict[str, Copier]) -> Work:
     dst, src, check = make()
     work = _work(
         lambda: blit.copy_(dst, src),
         check,
         dst.nbytes + src.nbytes,
         eager=lambda: dst.copy_(src),
-        oneDNN=onednn.reorder(dst, src),
+        **{name: copier(dst, src) for name, copier in copiers.items()},
     )
     return _with_numpy(work, _numpy_copy, dst, src)
 
@@ -224,14 +227,14 @@ def _large_copies() -> Iterator[tuple[str, float | None, Callable[[], Copy]]]:
         yield name, target, partial(permuted, shape, order, src, dst)
 
 
-def large_cases() -> Iterator[Case]:
+def large_cases(copiers: dict[str, Copier]) -> Iterator[Case]:
     for name, target, make in _large_copies():
-        yield Case(name, target, partial(large, make))
+        yield Case(name, target, partial(large, make, copiers))
     for entry in permutations():
         yield Case(
             f"permutation {entry['permute']} of {entry['shape']}",
             None,
-            partial(large, partial(permuted, entry["shape"], entry["permute"], f32, f32)),
+            partial(large, partial(permuted, entry["shape"], entry["permute"], f32, f32), copiers),
             group="the 57 permutations f32",
             mean_target=0.80,
         )
@@ -314,17 +317,18 @@ def small_cases() -> Iterator[Case]:
                 yield Case(f"{name}, {group}", 0.91, partial(work, one_thread), group=group)
 
 
-TABLES = [
-    Table(
+def table(**copiers: Copier) -> Table:
+    return Table(
         "cpu",
         "On the CPU: bytes read plus written a second, as a share of Tensor.copy_ on dense f32.",
         needs_gpu=False,
-        cases=large_cases,
-    ),
-    Table(
-        "cpu-small",
-        "On the CPU, in the caches: speed as a multiple of aten's operator on the same tensors.",
-        needs_gpu=False,
-        cases=small_cases,
-    ),
-]
+        cases=partial(large_cases, copiers),
+    )
+
+
+SMALL_TABLE = Table(
+    "cpu-small",
+    "On the CPU, in the caches: speed as a multiple of aten's operator on the same tensors.",
+    needs_gpu=False,
+    cases=small_cases,
+)

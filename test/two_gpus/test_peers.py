@@ -1,10 +1,10 @@
-"""Between two GPUs: real ones, or two logical devices with their own streams on one card."""
+"""Between two GPUs."""
 
 from dataclasses import dataclass
 
 import pytest
 import torch
-from support import MIB, TINY_LIMITS, finish, keep_busy, needs_gpu, needs_two_gpus
+from support import MIB, TINY_LIMITS, finish, keep_busy
 from support.model import (
     ONE_OF_EACH_WIDTH,
     Buffer,
@@ -18,6 +18,8 @@ from support.model import (
 import torch_blit as blit
 from torch_blit._tuning import tuned
 
+pytestmark = pytest.mark.two_gpus
+
 
 @dataclass
 class Peers:
@@ -28,19 +30,14 @@ class Peers:
     direct: bool
 
 
-@pytest.fixture(
-    params=[
-        pytest.param((real, access), marks=mark, id=f"{kind}, peer access {access}")
-        for real, mark, kind in ((False, needs_gpu, "logical"), (True, needs_two_gpus, "two GPUs"))
-        for access in (True, False)
-    ]
-)
+@pytest.fixture(params=["default stream", "side stream", "relay"])
 def peers(request):
-    real, access = request.param
-    stream = torch.cuda.current_stream(1) if real else torch.cuda.Stream()
-    direct = access and (not real or torch.cuda.can_device_access_peer(0, 1))
-    with tuned(peer_access=int(access), logical_peer_stream=0 if real else stream.cuda_stream):
-        yield Peers("cuda:1" if real else "cuda:0", stream, direct)
+    stream = (
+        torch.cuda.Stream(1) if request.param == "side stream" else torch.cuda.default_stream(1)
+    )
+    access = request.param != "relay"
+    with tuned(peer_access=int(access)), torch.cuda.stream(stream), torch.cuda.device(0):
+        yield Peers("cuda:1", stream, access and torch.cuda.can_device_access_peer(0, 1))
     finish()
 
 

@@ -1,0 +1,1 @@
+"""What only this project measures. The wheel leaves it out."""

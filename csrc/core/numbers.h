@@ -32,14 +32,6 @@ constexpr bool kIsComplex = false;
 template <class T>
 constexpr bool kIsComplex<Complex<T>> = true;
 
-template <class T>
-constexpr DType kDTypeOf{};
-#define BLIT_DTYPE_OF(id, name, width, type) \
-  template <>                                \
-  inline constexpr DType kDTypeOf<type> = DType::id;
-BLIT_DTYPES(BLIT_DTYPE_OF)
-#undef BLIT_DTYPE_OF
-
 constexpr int kAnyWidth = 0;
 
 // Calls `visitor(std::type_identity<T>)` for the dtype's type. A Width compiles in only the types

@@ -129,11 +129,9 @@ struct CodeCeiling {
     return quotient > code ? code : quotient;
   }
 
-  template <int Lanes>
-  BLIT_INLINE void limit(float (&quotients)[Lanes], float divisor) const {
-    if (divisor != scale) return;
-    BLIT_UNROLL
-    for (float& quotient : quotients) quotient = limited(quotient);
+  BLIT_INLINE float quotient(float value, float divisor) const {
+    const float exact = scaled(value, divisor, true);
+    return divisor == scale ? limited(exact) : exact;
   }
 };
 

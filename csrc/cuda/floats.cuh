@@ -13,19 +13,23 @@ template <int Width>
 using UsualFloat = std::conditional_t<Width == 1, c10::Float8_e4m3fn,
                                       std::conditional_t<Width == 2, c10::BFloat16, float>>;
 
-// As visit_dtype(), for those that convert_ takes. The usual one of each width is tried first.
+// As visit_dtype(), for those that convert_ takes. The usual one of each width is tried first. It
+// has a switch of its own: through visit_dtype(), the tile kernels take up to 18 more registers.
 template <int Width, class Visitor>
 BLIT_DEVICE void visit_scalable(DType dtype, const Visitor& visitor) {
   using Usual = UsualFloat<Width>;
   if (Width == 4 || dtype == (Width == 1 ? DType::Float8_e4m3fn : DType::BFloat16))
     return visitor(std::type_identity<Usual>{});
-  visit_dtype<Width>(dtype, [&]<class T>(std::type_identity<T> type) {
-    if constexpr (Rounding::knows(kDTypeOf<T>) && !std::is_same_v<T, Usual>) {
-      visitor(type);
-    } else {
-      __builtin_unreachable();
-    }
-  });
+  switch (dtype) {
+#define BLIT_CASE(id, name, width, type)                                                          \
+  case DType::id:                                                                                 \
+    if constexpr (Width == (width) && Rounding::knows(DType::id) && !std::is_same_v<type, Usual>) \
+      return visitor(std::type_identity<type>{});                                                 \
+    break;
+    BLIT_DTYPES(BLIT_CASE)
+#undef BLIT_CASE
+  }
+  __builtin_unreachable();
 }
 
 template <class T, int Width, int Lanes>
@@ -68,8 +72,9 @@ BLIT_DEVICE bool are_moderate(const float (&values)[Lanes]) {
 // (Brisebarre, Muller and Raina, 2004), unless a step overflows or underflows. That leaves out no
 // quotient above 2^-46, so `may_hurry` says that none overflows and that they are bound for a byte.
 template <int Lanes>
-BLIT_DEVICE void divide(float (&values)[Lanes], float divisor, bool may_hurry) {
-  if (may_hurry && divisor >= 1 / kModerate && divisor <= kModerate) {
+BLIT_DEVICE void divide(float (&values)[Lanes], float divisor, bool may_hurry,
+                        const CodeCeiling& ceiling) {
+  if (may_hurry && divisor != ceiling.scale && divisor >= 1 / kModerate && divisor <= kModerate) {
     const float reciprocal = 1 / divisor;
     BLIT_UNROLL
     for (float& value : values) {
@@ -78,7 +83,7 @@ BLIT_DEVICE void divide(float (&values)[Lanes], float divisor, bool may_hurry) {
     }
   } else {
     BLIT_UNROLL
-    for (float& value : values) value = scaled(value, divisor, true);
+    for (float& value : values) value = ceiling.quotient(value, divisor);
   }
 }
 

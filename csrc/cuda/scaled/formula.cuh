@@ -2,8 +2,8 @@
 // goes. From that it finds the vector's scale, shift and draws.
 #pragma once
 
-#include "csrc/cuda/scaled/draws.cuh"
 #include "csrc/cuda/runs.cuh"
+#include "csrc/cuda/scaled/draws.cuh"
 
 namespace blit::cuda {
 
@@ -171,27 +171,21 @@ struct Convert {
 
   template <int Lanes, int Count>
   BLIT_DEVICE void scale(float (&values)[Lanes], const Lookup<Count>& lookup, int k) const {
+    const CodeCeiling ceiling = kDst == 1 ? terms.ceiling : CodeCeiling{};  // Codes are bytes.
     if constexpr (kLocated && Lanes > 1) {
       if (!lookup.scales.serve) {
         float own[Lanes];
         kEven ? load_line(terms.scale, lookup.scales.bits[k], own)
               : where.scales.load_each(terms.scale, lookup.offsets[k], own);
-        if (terms.divide) {
-          apply_each(values, own, [](float a, float b) { return scaled(a, b, true); });
-          if (kDst > 1 || !terms.ceiling.exists()) return;
-          return apply_each(values, own, [ceiling = terms.ceiling](float a, float b) {
-            return b == ceiling.scale ? ceiling.limited(a) : a;
-          });
-        }
+        if (terms.divide)
+          return apply_each(values, own, [&](float a, float b) { return ceiling.quotient(a, b); });
         return apply_each(values, own, [](float a, float b) { return scaled(a, b, false); });
       }
     }
     const auto shared = reinterpret<float>(lookup.scales.bits[k]);
-    if (kLocated && terms.divide) {
-      divide(values, shared, kDst == 1 && Lanes > 1 && !has_shift && are_moderate(values));
-      if constexpr (kDst == 1) terms.ceiling.limit(values, shared);
-      return;
-    }
+    if (kLocated && terms.divide)
+      return divide(values, shared, kDst == 1 && Lanes > 1 && !has_shift && are_moderate(values),
+                    ceiling);
     BLIT_UNROLL
     for (float& value : values) value = scaled(value, shared, false);
   }

@@ -229,8 +229,7 @@ __global__ void __launch_bounds__(kMaxQuantizeThreads)
     float values[kLanes];
     decode(from, in[k], values);
     // Zeros stay so, and their own scale is too small for the quick division.
-    divide(values, largest[k] == 0 ? 1.0F : reinterpret<float>(scale), true);
-    ceiling.limit(values, reinterpret<float>(scale));
+    divide(values, largest[k] == 0 ? 1.0F : reinterpret<float>(scale), true, ceiling);
     const Vector<1, kLanes> codes = encode<1>(to, rounding, values);
     codes.store(dsts[k]);
     if (geometry.origin.twin == 0) continue;

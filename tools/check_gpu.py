@@ -91,7 +91,7 @@ def rounds_of_checks(
     cases: int, soak_seconds: int, other_machines: list[Check]
 ) -> list[list[Check]]:
     """The checks of a round run side by side."""
-    workers = ["-n", str(max((os.cpu_count() or 1) // 2, 1))]
+    workers = ["-n", str(max((os.cpu_count() or 1) // 2, 1)), "--dist", "worksteal"]
     soaks = [
         Check(
             f"soak-{name}",

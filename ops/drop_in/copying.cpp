@@ -74,7 +74,7 @@ Outcome with_call(const Tensor& dst, const Tensor& src, c10::function_ref<Outcom
 }
 
 bool wait_may_lose(const Tensor& dst, int64_t bytes) {
-  constexpr int64_t kMostQueuedBytes = 8 << 20;
+  constexpr int64_t kMostQueuedBytes = 4 << 20;  // An H100's driver queues 2 MiB, and waits for 4.
   return bytes <= kMostQueuedBytes && !serves_without_gain() &&
          !c10::impl::getDeviceGuardImpl(at::kCUDA)->getStream(dst.device()).query();
 }

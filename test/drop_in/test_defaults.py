@@ -63,7 +63,7 @@ WITH_A_GPU = {
     "a download": ("ring", copy, lambda: (cpu(2**18), gpu(2**18))),
     "a pinned upload": (AS_FAST, copy, lambda: (gpu(2**20), pinned(2**20))),
     "a large upload with a cast": ("ring", copy, lambda: (gpu(2**23, dtype=BF16), cpu(2**23))),
-    "an upload with a cast": (AS_FAST, copy, lambda: (gpu(2**22, dtype=BF16), cpu(2**22))),
+    "an upload with a cast": (AS_FAST, copy, lambda: (gpu(2**22).half(), cpu(2**22))),
     "a list of uploads": ("ring", copy_list, lambda: lists(16, gpu, cpu)),
 }
 

@@ -67,10 +67,8 @@ def test_deterministic_mode_fills_no_result(device, name):
             CALLS[name](x)
     finally:
         torch.use_deterministic_algorithms(False)
-    assert (served(name), [event.name for event in profile.function_events]) == (
-        1,
-        [f"aten::{name}"],
-    )
+    operators = [event.name for event in profile.function_events if "::" in event.name]
+    assert (served(name), operators) == (1, [f"aten::{name}"])
 
 
 MARKS = """

@@ -208,11 +208,13 @@ def test_an_error_in_mid_route_leaks_nothing_and_leaves_nothing_running(link, op
 
 def test_running_out_of_memory_writes_nothing():
     host, gpu = torch.ones(40 * MIB), torch.zeros(40 * MIB, dtype=torch.half, device="cuda")
+    unused = torch.cuda.Stream(priority=-1)  # Which has no memory cached from other tests.
+    unused.wait_stream(torch.cuda.current_stream())
     gc.collect()
     torch.cuda.empty_cache()
     torch.cuda.set_per_process_memory_fraction(1e-6)
     try:
-        with pytest.raises(torch.OutOfMemoryError):
+        with pytest.raises(torch.OutOfMemoryError), torch.cuda.stream(unused):
             blit.copy_(gpu, host)
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)

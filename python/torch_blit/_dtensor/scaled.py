@@ -17,7 +17,6 @@ _ops = torch.ops.blit
 
 def agreed_by_replicas(seed: Tensor, dsts: list[Tensor]) -> Tensor:
     """One seed for the ranks that hold the same elements, whose generators may differ."""
-    seed = seed.to_local() if isinstance(seed, DTensor) else seed
     agreed = []
     for dst in dsts:
         if not isinstance(dst, DTensor):

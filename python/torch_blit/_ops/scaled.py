@@ -25,8 +25,9 @@ def _drawn_seed(dsts: list[Tensor], srcs: list[Tensor]) -> Tensor:
     # A CUDA graph draws anew only from a GPU's generator.
     tensors = [*dsts, *srcs] or [torch.empty(0, device="meta")]
     like = next((tensor for tensor in tensors if tensor.is_cuda), tensors[0])
+    like = like.to_local() if is_dtensor(like) else like  # type: ignore[attr-defined]
     seed = torch.randint_like(like.new_empty((), dtype=torch.int64), 2**62)
-    if not any(is_dtensor(tensor) for tensor in tensors):
+    if not any(is_dtensor(tensor) for tensor in dsts):
         return seed
     from torch_blit._dtensor.scaled import agreed_by_replicas
 

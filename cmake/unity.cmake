@@ -3,7 +3,7 @@
 
 foreach(source IN LISTS ops_sources)
   file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${source})
-  if(name MATCHES "^ops/(operators|dispatch)/")
+  if(name MATCHES "^ops/(operators|dispatch|background)/")
     string(APPEND operator_includes "#include \"${name}\"  // NOLINT\n")
   else()
     string(APPEND other_includes "#include \"${name}\"  // NOLINT\n")

@@ -12,7 +12,8 @@ HEADING = """\
 # API reference
 
 The functions and classes of `torch_blit`.
-[Operators](operators.md) and [Scaled casts](scaled.md) have the full rules.
+[Operators](operators.md), [Scaled casts](scaled.md) and
+[Transfers in the background](background.md) have the full rules.
 `make reference` writes this page from the docstrings.
 """
 
@@ -41,7 +42,8 @@ def members_of(node: ast.ClassDef) -> list[str]:
         if isinstance(item, ast.AnnAssign):
             members.append(f"- `{ast.unparse(item.target)}`")
         elif isinstance(item, ast.FunctionDef) and not item.name.startswith("_"):
-            members.append(f"- `{item.name}` {ast.get_docstring(item) or ''}".rstrip())
+            text = " ".join((ast.get_docstring(item) or "").split())
+            members.append(f"- `{item.name}` {text}".rstrip())
         elif isinstance(item, ast.Expr) and members:
             members[-1] += f" {ast.literal_eval(item.value)}"
     return members

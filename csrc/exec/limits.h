@@ -36,7 +36,11 @@ struct Limits {
   int64_t min_touch_bytes = 2 << 20;  // From here on a transfer looks for untouched pages,
   int64_t touch_ahead_chunks = 16;    // and faults them in this far ahead of the copy.
 
-  int64_t min_list_dma_bytes = 8 << 20;    // A list's smaller pinned entries share a kernel.
+  // A transfer costs the link a microsecond. So many entries that are smaller on average share a
+  // kernel, if one can start at once.
+  int64_t min_engine_entry_bytes = 64 << 10;
+  int64_t min_kernel_entries = 16;
+  int64_t min_list_dma_bytes = 8 << 20;    // Larger pinned entries never do.
   int64_t min_list_chunk_bytes = 2 << 20;  // Each chunk of a list has its tables to launch.
   int64_t max_box_count = 1 << 16;  // A list's larger strided entries get a launch of their own.
   int64_t max_host_block_bytes = 256 << 10;  // The host copies a cache's smaller blocks whole.

@@ -76,7 +76,11 @@ void Pipeline::add_link(MoveKind kind, const Endpoint& dst, const Endpoint& src,
   const bool swapping = kind == MoveKind::Swap;
   if (!pinned.end) {
     if (!swapping && chunks_.dma_suffices(gpu.end.value())) {
-      return hops_.push_back({MoveKind::Dma, {device}, dst, src});
+      const StreamRole side = upload ? StreamRole::In : StreamRole::Out;
+      return hops_.push_back({MoveKind::Dma,
+                              {device, chunks_.has_many_transfers() ? side : StreamRole::Current},
+                              dst,
+                              src});
     }
     if (pinned.site.memory == Memory::Pinned && bytes() <= executor_.limits().mapped_kernel_bytes &&
         chunks_.reads_once()) {

@@ -55,6 +55,8 @@ class Chunks {
   virtual int64_t slot_bytes() const = 0;
   // Whether transfers alone can pack or unpack this end.
   virtual bool dma_suffices(End end) const = 0;
+  // Whether a chunk then takes many, which the driver will not batch on a default stream.
+  virtual bool has_many_transfers() const { return false; }
   // Whether unpacking reads each byte only once.
   virtual bool reads_once() const = 0;
   // Whether a chunk has bytes that packing it does not write.

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 
 #include "csrc/core/plan.h"
 #include "csrc/core/site.h"
@@ -84,6 +85,10 @@ class Runtime {
   virtual void run(Queue queue, const Plan& plan, bool streaming) = 0;
   virtual void run(Queue queue, const Job& job) = 0;
   virtual void transfer(Queue queue, const Dma& dma) = 0;
+  // Flat ones between the host and one GPU, which may run in any order.
+  virtual void transfer_all(Queue queue, std::span<const Dma> dmas) {
+    for (const Dma& dma : dmas) transfer(queue, dma);
+  }
   // Uploads host bytes that it reads before it returns, with no wait and no scratch.
   virtual void write(Queue queue, Address dst, Address src, int64_t bytes) = 0;
   virtual void record(Queue queue, int event_id) = 0;
@@ -110,6 +115,8 @@ class Runtime {
   virtual PeerAccess peer_access(int device, int other) = 0;
   // Whether a kernel on that GPU, which has peer access, may use this memory of another.
   virtual bool reaches(int device, Address address) = 0;
+  // Whether a kernel would start now, and not wait for other work to leave it room. It is a guess.
+  virtual bool can_spare_a_kernel(int device) = 0;
   virtual bool capturing(int device) = 0;
   // Whether a transfer may still be reading a pageable source when it has returned. For other GPUs
   // the driver has copied the source aside by then.

@@ -157,9 +157,9 @@ void TransferThreads::await(const Offer& offer, bool helps) noexcept {
 
 // Each that wakes and finds work wakes two more, so the caller pays for few.
 void TransferThreads::wake_two() noexcept {
-  for (int i = 0; i < 2 && awake_ + 1 < count_; ++i) {
+  for (int i = 0; i < 2 && awake_ + 1 < working(); ++i) {
     std::unique_lock lock(mutex_, std::try_to_lock);
-    if (!lock || stopping_ || awake_ + 1 >= count_) return;
+    if (!lock || stopping_ || awake_ + 1 >= working()) return;
     if (asleep_ > 0) {
       --asleep_;
       ++wake_ups_;
@@ -184,7 +184,7 @@ void TransferThreads::serve() {
   std::fesetenv(FE_DFL_ENV);  // The thread that started it may have been flushing subnormals.
   do {
     for (Clock::time_point idle_since = Clock::now();
-         awake_ < count_ && Clock::now() - idle_since < kStayAwake; std::this_thread::yield()) {
+         awake_ < working() && Clock::now() - idle_since < kStayAwake; std::this_thread::yield()) {
       const std::shared_ptr<Offer> offer = oldest(false);
       if (!offer) continue;
       wake_two();

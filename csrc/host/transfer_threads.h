@@ -42,6 +42,19 @@ class TransferThreads {
     std::shared_ptr<Offer> offer_;
   };
 
+  // While it lives, one thread fewer works. A caller in the background leaves that core to the
+  // program, which is launching the kernels that the copy hides under.
+  class SparedCore {
+   public:
+    explicit SparedCore(TransferThreads& threads) : threads_(threads) { ++threads_.spared_; }
+    SparedCore(const SparedCore&) = delete;
+    SparedCore& operator=(const SparedCore&) = delete;
+    ~SparedCore() { --threads_.spared_; }
+
+   private:
+    TransferThreads& threads_;
+  };
+
   // The count includes the caller. The others start when there is work for them.
   explicit TransferThreads(int count) : count_(count) {}
   TransferThreads(const TransferThreads&) = delete;
@@ -59,6 +72,7 @@ class TransferThreads {
  private:
   using Offers = std::deque<std::shared_ptr<Offer>>;
 
+  int working() const { return count_ - spared_; }
   void post(Offers& offers, const std::shared_ptr<Offer>& offer);
   std::shared_ptr<Offer> oldest(bool loops_only);
   void await(const Offer& offer, bool helps) noexcept;
@@ -67,6 +81,7 @@ class TransferThreads {
   bool sleep();
 
   std::atomic<int> count_;
+  std::atomic<int> spared_ = 0;
 
   std::atomic_flag offers_lock_;  // Held for nanoseconds, so sleeping on it would not pay.
   Offers loops_;

@@ -21,6 +21,7 @@ struct Entry {
   Site site(End end) const { return end == End::Dst ? dst_site : src_site; }
   Element element(End end) const { return end == End::Dst ? conversion.dst : conversion.src; }
   bool crosses_host_link() const { return dst_site.on_host() != src_site.on_host(); }
+  bool is_flat() const { return strided == nullptr && conversion.moves_bits(); }
   End host_end() const { return dst_site.on_host() ? End::Dst : End::Src; }
   int gpu() const { return dst_site.on_host() ? src_site.device : dst_site.device; }
 

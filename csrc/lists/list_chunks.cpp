@@ -23,8 +23,8 @@ const Pair* ListChunks::in_wire_order(const Entry& entry) {
 }
 
 ListChunks::ListChunks(Executor& executor, std::span<const Entry* const> entries, End wire,
-                       int64_t chunk_bytes)
-    : executor_(executor), wire_(wire), chunks_(1) {
+                       int64_t chunk_bytes, bool by_engines)
+    : executor_(executor), wire_(wire), by_engines_(by_engines), chunks_(1) {
   chunk_bytes = std::max(chunk_bytes / kSegmentAlignment, int64_t{1}) * kSegmentAlignment;
   for (const Entry* entry : entries) {
     const Pair* strided = in_wire_order(*entry);
@@ -60,14 +60,22 @@ void ListChunks::move(const Move& move, int64_t chunk) const {
   Batcher batcher(executor_, move.queue,
                   {move.kind == MoveKind::Swap ? Action::Swap : Action::Copy},
                   {on_link, move.streaming});
+  std::vector<Dma> dmas;
   for (const Segment& segment : chunks_[chunk].segments) {
     const Element element = segment.entry->element(move.end);
     const Element wire = segment.entry->element(wire_);
     const Address packed = move.slot + segment.offset;
     const Address data = segment.entry->span(move.end).begin;
+    const Address start = data + segment.begin * element.width();
+    const int64_t count = segment.end - segment.begin;
+    if (segment.strided == nullptr && move.kind == MoveKind::Dma) {
+      const int device = move.end_site.device;
+      const int64_t bytes = count * element.width();
+      dmas.push_back(move.to_slot ? Dma{packed, start, move.slot_device, device, bytes}
+                                  : Dma{start, packed, device, move.slot_device, bytes});
+      continue;
+    }
     if (segment.strided == nullptr && !move.is_transfer()) {
-      const Address start = data + segment.begin * element.width();
-      const int64_t count = segment.end - segment.begin;
       move.to_slot ? batcher.add({wire, element}, {packed, start, count})
                    : batcher.add({element, wire}, {start, packed, count});
       continue;
@@ -76,11 +84,12 @@ void ListChunks::move(const Move& move, int64_t chunk) const {
                               ? layout_of(*segment.strided, move.end)
                               : Layout::contiguous(data, element, segment.entry->count);
     for_each_part(layout, segment.begin, segment.end, [&](const Layout& part, int64_t position) {
-      const Address start = packed + (position - segment.begin) * wire.width();
-      const Pair pair = move.pair(part, Layout::contiguous(start, wire, part.count()));
+      const Address in_slot = packed + (position - segment.begin) * wire.width();
+      const Pair pair = move.pair(part, Layout::contiguous(in_slot, wire, part.count()));
       move.is_transfer() ? move.issue_transfer(executor_, pair) : batcher.add(pair);
     });
   }
+  if (!dmas.empty()) executor_.runtime().transfer_all(move.queue, dmas);
   batcher.flush();
 }
 

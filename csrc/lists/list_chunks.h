@@ -9,16 +9,18 @@ namespace blit {
 
 class ListChunks final : public Chunks {
  public:
-  // The slots hold the elements of the end `wire`, in its memory's order.
+  // The slots hold the elements of the end `wire`, in its memory's order. `by_engines` sends flat
+  // entries straight to their places.
   ListChunks(Executor& executor, std::span<const Entry* const> entries, End wire,
-             int64_t chunk_bytes);
+             int64_t chunk_bytes, bool by_engines = false);
 
   static int64_t bytes_of(std::span<const Entry* const> entries, End end);
 
   int64_t count() const override { return static_cast<int64_t>(chunks_.size()); }
   int64_t bytes_of(int64_t chunk) const override { return chunks_[chunk].bytes; }
   int64_t slot_bytes() const override { return slot_bytes_; }
-  bool dma_suffices(End /*end*/) const override { return false; }
+  bool dma_suffices(End /*end*/) const override { return by_engines_; }
+  bool has_many_transfers() const override { return true; }
   bool reads_once() const override { return true; }
   bool has_gaps() const override { return has_gaps_; }
   void move(const Move& move, int64_t chunk) const override;
@@ -41,6 +43,7 @@ class ListChunks final : public Chunks {
 
   Executor& executor_;
   End wire_;
+  bool by_engines_;
   std::vector<Chunk> chunks_;
   std::forward_list<Pair> layouts_;
   int64_t slot_bytes_ = 0;

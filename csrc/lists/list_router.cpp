@@ -1,5 +1,7 @@
 #include "csrc/lists/list_router.h"
 
+#include <map>
+
 #include "csrc/exec/dma.h"
 #include "csrc/lists/list_chunks.h"
 #include "csrc/routes/choose_route.h"
@@ -10,6 +12,7 @@ namespace {
 
 struct Group {
   std::optional<Route> route;  // None for entries that must each be a transfer of its own.
+  bool by_engines;  // Flat entries across the link, which the copy engines carry with no kernel.
   std::vector<const Entry*> entries;
 
   const Entry& first() const { return *entries.front(); }
@@ -83,16 +86,45 @@ class ListRouter {
     return broadcasts ? std::nullopt : std::optional(alone());
   }
 
+  bool suits_engines(const Entry& entry) const {
+    return action_.action == Action::Copy && entry.crosses_host_link() && entry.is_flat() &&
+           !entry.dst.intersects(entry.src);
+  }
+
+  // A kernel would wait behind the program's own, so it has to be much quicker and able to start.
+  // A graph keeps it, since there each transfer would be a node.
+  bool prefers_engines(Wave wave, int gpu) const {
+    int64_t count = 0;
+    int64_t bytes = 0;
+    for (const Entry& entry : wave) {
+      if (!suits_engines(entry) || entry.gpu() != gpu) continue;
+      ++count;
+      bytes += entry.dst.bytes();
+    }
+    const Limits& limits = executor_.limits();
+    Runtime& runtime = executor_.runtime();
+    const bool kernel_pays =
+        count >= limits.min_kernel_entries && bytes / count < limits.min_engine_entry_bytes;
+    return !runtime.capturing(gpu) && !(kernel_pays && runtime.can_spare_a_kernel(gpu));
+  }
+
   std::vector<Group> group_by_route(Wave wave) const {
     std::vector<Group> groups;
+    std::map<int, bool> engines;  // By GPU.
     for (const Entry& entry : wave) {
-      const std::optional<Route> route = route_of(entry);
-      const auto group = std::ranges::find_if(
-          groups, [&](const Group& other) { return other.route == route && other.takes(entry); });
-      (group != groups.end() ? *group : groups.emplace_back(Group{route, {}}))
+      if (suits_engines(entry) && !engines.contains(entry.gpu()))
+        engines[entry.gpu()] = prefers_engines(wave, entry.gpu());
+      const bool by_engines = suits_engines(entry) && engines[entry.gpu()];
+      const bool is_direct = by_engines && entry.site(entry.host_end()).memory == Memory::Pinned;
+      const std::optional<Route> route = is_direct ? Route::Dma : route_of(entry);
+      const auto group = std::ranges::find_if(groups, [&](const Group& other) {
+        return other.route == route && other.by_engines == by_engines && other.takes(entry);
+      });
+      (group != groups.end() ? *group : groups.emplace_back(Group{route, by_engines, {}}))
           .entries.push_back(&entry);
     }
-    std::ranges::stable_sort(groups, {}, &Group::route);
+    std::ranges::stable_sort(
+        groups, {}, [](const Group& group) { return std::pair(!group.by_engines, group.route); });
     return groups;
   }
 
@@ -137,6 +169,15 @@ class ListRouter {
   }
 
   void run_dmas(const Group& group, Queue queue) {
+    if (group.by_engines) {
+      std::vector<Dma> dmas;
+      dmas.reserve(group.entries.size());
+      for (const Entry* entry : group.entries) {
+        dmas.push_back({entry->dst.begin, entry->src.begin, entry->dst_site.device,
+                        entry->src_site.device, entry->dst.bytes()});
+      }
+      return executor_.runtime().transfer_all(queue, dmas);
+    }
     for (const Entry* entry : group.entries) {
       issue_dma(executor_, queue, in_memory_order(entry->pair(), entry->host_end()).pair,
                 entry->dst_site.device, entry->src_site.device);
@@ -172,7 +213,8 @@ class ListRouter {
   ListChunks ring_chunks(const Group& group, End wire) const {
     const Limits& limits = executor_.limits();
     const int64_t bytes = ring_chunk_bytes(limits, ListChunks::bytes_of(group.entries, wire));
-    return {executor_, group.entries, wire, std::max(bytes, limits.min_list_chunk_bytes)};
+    return {executor_, group.entries, wire, std::max(bytes, limits.min_list_chunk_bytes),
+            group.by_engines};
   }
 
   Executor& executor_;

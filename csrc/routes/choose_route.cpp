@@ -31,6 +31,7 @@ Route choose_host_route(const Transfer& transfer, const Limits& limits) {
         bytes <= limits.driver_pageable_bytes || (transfer.drains_alone && !transfer.staging);
     if (memory == Memory::Pageable && driver_wins && is_flat(pair)) return Route::Dma;
   }
+  if (transfer.converts_on_host) return Route::Ring;
   if (host_packing_pays(transfer, limits)) return Route::HostPacking;
   if (memory != Memory::Pinned) return Route::Ring;
 

@@ -78,14 +78,14 @@ void by_pinned_pipeline(Executor& executor, const Transfer& transfer, MoveKind o
 }
 
 void by_ring(Executor& executor, const Transfer& transfer) {
-  const End host = transfer.host_end();
-  const Ordered work = in_memory_order(transfer.pair, host);
+  const End wire = transfer.converts_on_host ? other_end(transfer.host_end()) : transfer.host_end();
+  const Ordered work = in_memory_order(transfer.pair, wire);
   const std::optional<Staging>& staging = transfer.staging;
-  const bool host_element_fits =
-      !staging || staging->span.bytes() >= layout_of(work.pair, host).element.width();
+  const bool element_fits =
+      !staging || staging->span.bytes() >= layout_of(work.pair, wire).element.width();
   run_ring(executor, transfer,
-           PairChunks(executor, work, host_element_fits ? host : other_end(host),
-                      ring_chunk_bytes(executor.limits(), work.bytes(host), staging)));
+           PairChunks(executor, work, element_fits ? wire : other_end(wire),
+                      ring_chunk_bytes(executor.limits(), work.bytes(wire), staging)));
 }
 
 void run_ring(Executor& executor, const Transfer& transfer, const Chunks& chunks) {

@@ -21,6 +21,7 @@ struct Transfer {
   TransferKind kind = TransferKind::Copy;
   std::optional<Staging> staging{};
   bool drains_alone = false;  // A download to pageable memory, with no thread to help the caller.
+  bool converts_on_host = false;  // For a blocking copy that is to need no kernel on the GPU.
 
   bool swaps() const { return kind == TransferKind::Swap; }
   MoveKind move_kind() const { return swaps() ? MoveKind::Swap : MoveKind::Copy; }

@@ -26,7 +26,7 @@ Outcome build(Gain gain, ops::StandIn how, int64_t bytes, c10::function_ref<Tens
   const Span span{whole.data, whole.data + bytes};
   const bool has_huge_pages = result.is_cpu() && is_new_memory(span) && prefer_huge_pages(span);
   if (gain == Gain::InNewMemory && !has_huge_pages) return Reason::NoGain;
-  ops::Call::stand_in("cat", how, [&](ops::Call& call) {
+  ops::Call::stand_in("served", how, [&](ops::Call& call) {
     Parts parts(call.executor(), {ops::device_number(result)});
     add_parts(parts, whole);
     parts.flush();

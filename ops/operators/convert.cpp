@@ -4,7 +4,7 @@
 #include "csrc/scaled/convert_list.h"
 #include "ops/arguments/sides.h"
 #include "ops/dispatch/operator.h"
-#include "ops/runtime/plain_entry.h"
+#include "ops/runtime/list_entries.h"
 
 namespace blit::ops {
 namespace {

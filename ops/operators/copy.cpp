@@ -193,7 +193,7 @@ Tensor empty_pinned_like(const Tensor& src, at::TensorOptions options,
 #ifdef BLIT_WITH_CUDA
   if (at::hasCUDA()) {
     Tensor result = at::empty_like(src, options, memory_format);
-    pin_new_storage(result.storage());
+    pin_new_storage(result.storage(), is_made_in_a_loop(result.storage()));
     return result;
   }
 #endif

@@ -5,17 +5,10 @@
 #include "ops/arguments/scalars.h"
 #include "ops/arguments/swap_list.h"
 #include "ops/dispatch/operator.h"
-#include "ops/runtime/plain_entry.h"
+#include "ops/runtime/list_entries.h"
 
 namespace blit::ops {
 namespace {
-
-void add_entry(Call& call, Entries& entries, const Argument& dst, const Layout& dst_layout,
-               const Argument& src, const Layout& src_layout) {
-  entries.add(dst_layout, src_layout, dst->numel(),
-              call.site_of(dst.tensor, dst_layout.span(), src.tensor),
-              call.site_of(src.tensor, src_layout.span(), dst.tensor));
-}
 
 void run_in_order(Call& call, Entries& entries, ListAction action, bool non_blocking) {
   for_each_wave(call.executor(), entries.all(), non_blocking,
@@ -26,24 +19,8 @@ void foreach_copy_(at::TensorList dst_tensors, at::TensorList src_tensors, bool 
   constexpr Op kOp = "foreach_copy_";
   const ListArgument dsts{"dsts", dst_tensors};
   const ListArgument srcs{"srcs", src_tensors};
-  check_same_length(kOp, dsts, srcs);
-  for (const Tensor& dst : dst_tensors) prepare_to_write(dst);
   Call::run(kOp, [&](Call& call) {
-    Entries entries;
-    entries.reserve(dsts.size());
-    for (int64_t i = 0; i < dsts.size(); ++i) {
-      if (const auto entry = plain_entry(call, dst_tensors[i], src_tensors[i])) {
-        entries.add_dense(*entry);
-        continue;
-      }
-      check_copy(kOp, dsts[i], srcs[i]);
-      check_broadcast(kOp, dsts[i], srcs[i]);
-      if (!has_work(dsts[i])) continue;
-      const Layout dst = layout_to_write(kOp, dsts[i]);
-      check_distinct_elements(kOp, dsts[i], dst);
-      add_entry(call, entries, dsts[i], dst, srcs[i],
-                layout_to_read(kOp, srcs[i], dsts[i]->sizes()));
-    }
+    Entries entries = copy_entries(kOp, call, dsts, srcs);
     run_in_order(call, entries, {Action::Copy}, non_blocking);
   });
 }

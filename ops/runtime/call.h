@@ -41,6 +41,15 @@ class Call {
     call.serve(op, body);
   }
 
+  // The same on a thread of the background, which leaves OpenMP and the GPU's kernels to the
+  // program.
+  template <class Body>
+  static void in_background(Op op, const Body& body) {
+    Call call(nullptr);
+    call.machine_.go_to_background();
+    call.serve(op, body);
+  }
+
   Executor& executor() { return executor_; }
   Runtime& runtime() { return executor_.runtime(); }
 

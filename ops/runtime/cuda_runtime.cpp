@@ -10,8 +10,8 @@
 
 #include "csrc/cuda/kernels.h"
 #include "csrc/routes/peer_probe.h"
+#include "ops/runtime/driver.h"
 #include "ops/runtime/pinned.h"
-#include "ops/runtime/pointer_facts.h"
 #include "ops/runtime/settings.h"
 #include "ops/runtime/streams.h"
 
@@ -101,6 +101,11 @@ void CudaRuntime::transfer(Queue queue, const Dma& dma) {
   }
 }
 
+void CudaRuntime::transfer_all(Queue queue, std::span<const Dma> dmas) {
+  const CUDAGuard guard(index_of(queue.device));
+  if (!transfer_as_batch(dmas, busy_stream(queue))) Runtime::transfer_all(queue, dmas);
+}
+
 void CudaRuntime::write(Queue queue, Address dst, Address src, int64_t bytes) {
   const CUDAGuard guard(index_of(queue.device));
   cuda::write_bytes(dst, pointer_at(src), bytes, {busy_stream(queue), settings().cuda});
@@ -178,6 +183,11 @@ PeerAccess CudaRuntime::peer_access(int device, int other) {
 bool CudaRuntime::reaches(int device, Address address) {
   const CUDAGuard guard(index_of(device));
   return is_open_to_current_gpu(address);
+}
+
+bool CudaRuntime::can_spare_a_kernel(int device) {
+  const CUDAGuard guard(index_of(device));
+  return !is_in_background() && starts_kernels_now(device);
 }
 
 bool CudaRuntime::capturing(int device) {

@@ -22,6 +22,7 @@ class CudaRuntime final : public HostRuntime {
   void run(Queue queue, const Plan& plan, bool streaming) override;
   void run(Queue queue, const Job& job) override;
   void transfer(Queue queue, const Dma& dma) override;
+  void transfer_all(Queue queue, std::span<const Dma> dmas) override;
   void write(Queue queue, Address dst, Address src, int64_t bytes) override;
   void record(Queue queue, int event_id) override;
   void wait(Queue queue, Event event) override;
@@ -31,6 +32,7 @@ class CudaRuntime final : public HostRuntime {
   void release(Address scratch) override;
   PeerAccess peer_access(int device, int other) override;
   bool reaches(int device, Address address) override;
+  bool can_spare_a_kernel(int device) override;
   bool capturing(int device) override;
   bool reads_pageable_memory(int device) override;
   Site use_host_memory(const c10::Storage& storage, Span span, int device) override;

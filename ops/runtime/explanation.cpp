@@ -122,6 +122,8 @@ bool Explanation::reaches(int device, Address address) {
   return scratch_.contains(address) || machine_->reaches(device, address);
 }
 
+bool Explanation::can_spare_a_kernel(int /*device*/) { return true; }  // As on an idle GPU.
+
 bool Explanation::capturing(int device) { return machine_->capturing(device); }
 
 bool Explanation::reads_pageable_memory(int device) {

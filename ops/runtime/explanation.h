@@ -30,6 +30,7 @@ class Explanation final : public Runtime {
   void release(Address scratch) override;
   PeerAccess peer_access(int device, int other) override;
   bool reaches(int device, Address address) override;
+  bool can_spare_a_kernel(int device) override;
   bool capturing(int device) override;
   bool reads_pageable_memory(int device) override;
   void announce(const char* route) override;

@@ -45,6 +45,7 @@ class FailingRuntime final : public Runtime {
     return real_.peer_access(device, other);
   }
   bool reaches(int device, Address address) override { return real_.reaches(device, address); }
+  bool can_spare_a_kernel(int device) override { return real_.can_spare_a_kernel(device); }
   bool capturing(int device) override { return real_.capturing(device); }
   bool reads_pageable_memory(int device) override { return real_.reads_pageable_memory(device); }
 

@@ -58,7 +58,7 @@ Span dst_span(const Plan& plan) {
 }  // namespace
 
 cpu::ParallelFor HostRuntime::threads_for(Queue queue) const {
-  if (queue.role != StreamRole::Current) return on_transfer_threads;
+  if (queue.role != StreamRole::Current || in_background_) return on_transfer_threads;
   return stand_in_ && !stand_in_->may_use_openmp ? without_openmp : parallel_for;
 }
 
@@ -101,6 +101,7 @@ void HostRuntime::wait(Queue /*queue*/, Event /*event*/) { no_gpu(); }
 void HostRuntime::synchronize(Queue /*queue*/) { no_gpu(); }
 PeerAccess HostRuntime::peer_access(int /*device*/, int /*other*/) { no_gpu(); }
 bool HostRuntime::reaches(int /*device*/, Address /*address*/) { no_gpu(); }
+bool HostRuntime::can_spare_a_kernel(int /*device*/) { no_gpu(); }
 bool HostRuntime::capturing(int /*device*/) { no_gpu(); }
 bool HostRuntime::reads_pageable_memory(int /*device*/) { no_gpu(); }
 Site HostRuntime::use_host_memory(const c10::Storage& /*storage*/, Span /*span*/, int /*device*/) {

@@ -21,6 +21,7 @@ struct StandIn {
 class HostRuntime : public Runtime {
  public:
   void stand_in(StandIn how) { stand_in_ = how; }
+  void go_to_background() { in_background_ = true; }
 
   void run(Queue queue, const Plan& plan, bool streaming) override;
   void run(Queue queue, const Job& job) override;
@@ -34,6 +35,7 @@ class HostRuntime : public Runtime {
   TransferThreads* transfer_threads() override;
   PeerAccess peer_access(int device, int other) override;
   bool reaches(int device, Address address) override;
+  bool can_spare_a_kernel(int device) override;
   bool capturing(int device) override;
   bool reads_pageable_memory(int device) override;
 
@@ -44,11 +46,13 @@ class HostRuntime : public Runtime {
  protected:
   Address keep(c10::DataPtr scratch);
   bool stands_in() const { return stand_in_.has_value(); }
+  bool is_in_background() const { return in_background_; }
 
  private:
   cpu::ParallelFor threads_for(Queue queue) const;
 
   std::optional<StandIn> stand_in_;
+  bool in_background_ = false;
   std::vector<c10::DataPtr> scratch_;
 };
 

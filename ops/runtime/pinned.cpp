@@ -9,62 +9,17 @@
 #include <cstdlib>
 #include <mutex>
 
+#include "csrc/host/background.h"
 #include "csrc/host/first_touch.h"
 #include "csrc/host/pinned_ranges.h"
-#include "ops/runtime/pointer_facts.h"
+#include "ops/runtime/driver.h"
+#include "ops/runtime/event_fence.h"
 #include "ops/runtime/storage_watch.h"
 
 namespace blit::ops {
 namespace {
 
 using Origin = PinnedRanges::Origin;
-
-// These calls can come from any thread, at any time. Unguarded they would make a context on that
-// thread's current GPU, which is 0 in a loader thread, and invalidate another thread's capture.
-template <class Call>
-cudaError_t call_on(int device, const Call& call) {
-  const c10::cuda::CUDAGuard guard(static_cast<c10::DeviceIndex>(device));
-  const c10::cuda::CUDAStreamCaptureModeGuard relaxed(cudaStreamCaptureModeRelaxed);
-  const cudaError_t status = call();
-  if (status != cudaSuccess) cudaGetLastError();  // Or the next CUDA call would report it.
-  return status;
-}
-
-// For clean-up, which also runs once CUDA has failed or shut down.
-template <class Call>
-cudaError_t try_on(int device, const Call& call) noexcept {
-  try {
-    return call_on(device, call);
-  } catch (const std::exception&) {
-    return cudaErrorUnknown;
-  }
-}
-
-class EventFence final : public Fence {
- public:
-  explicit EventFence(c10::cuda::CUDAStream stream) : device_(stream.device_index()) {
-    C10_CUDA_CHECK(call_on(device_, [&] {
-      const cudaError_t status = cudaEventCreateWithFlags(&event_, cudaEventDisableTiming);
-      return status != cudaSuccess ? status : cudaEventRecord(event_, stream.stream());
-    }));
-  }
-  EventFence(const EventFence&) = delete;
-  EventFence& operator=(const EventFence&) = delete;
-  ~EventFence() override {
-    try_on(device_, [&] { return cudaEventDestroy(event_); });
-  }
-
-  bool passed() const noexcept override {
-    return try_on(device_, [&] { return cudaEventQuery(event_); }) != cudaErrorNotReady;
-  }
-  void wait() const noexcept override {
-    try_on(device_, [&] { return cudaEventSynchronize(event_); });
-  }
-
- private:
-  c10::DeviceIndex device_;
-  cudaEvent_t event_ = nullptr;
-};
 
 class CudaPageLocker final : public PageLocker {
  public:
@@ -231,6 +186,7 @@ void pin_storage(const c10::Storage& storage) {
 
 void unpin_storage(const c10::Storage& storage) {
   if (!pinned_ranges().pinned_in_this_process()) return;
+  Background::shared().finish();  // Its lanes take the memory for pinned until they are done.
   std::unique_lock lock(pinning_mutex);
   const StorageWatch* watch = StorageWatch::find(storage.data_ptr());
   lock.unlock();
@@ -250,12 +206,25 @@ c10::DataPtr allocate_exactly_pinned(int64_t bytes) {
   return memory;
 }
 
-void pin_new_storage(const c10::Storage& storage) {
+bool is_made_in_a_loop(const c10::Storage& storage) {
+  constexpr size_t kRemembered = 16;
+  using Result = std::pair<size_t, c10::weak_intrusive_ptr<c10::StorageImpl>>;
+  thread_local std::deque<Result> recent;
+  const auto was_dropped = [&](const Result& r) {
+    return r.first == storage.nbytes() && r.second.expired();
+  };
+  if (std::ranges::count_if(recent, was_dropped) >= 2) return true;
+  if (recent.size() == kRemembered) recent.pop_front();
+  recent.emplace_back(storage.nbytes(), storage.getWeakStorageImpl());
+  return false;
+}
+
+void pin_new_storage(const c10::Storage& storage, bool may_round_up) {
   // Below this, PyTorch's cache saves more time than its rounding wastes memory. And only its
   // allocator can keep memory for a graph.
   constexpr int64_t kLeastExactBytes = 1 << 20;
   const auto bytes = static_cast<int64_t>(storage.nbytes());
-  if (bytes >= kLeastExactBytes && !is_capturing(device_to_pin_with()))
+  if (!may_round_up && bytes >= kLeastExactBytes && !is_capturing(device_to_pin_with()))
     return storage.set_data_ptr_noswap(allocate_exactly_pinned(bytes));
   at::globalContext().lazyInitDevice(at::kCUDA);
   storage.unsafeGetStorageImpl()->set_allocator(at::getHostAllocator(at::kCUDA));

@@ -5,8 +5,8 @@
 #include <c10/core/Storage.h>
 #include <c10/cuda/CUDAStream.h>
 
-#include "csrc/host/ring_backlog.h"
 #include "csrc/exec/runtime.h"
+#include "csrc/host/ring_backlog.h"
 
 namespace blit::ops {
 
@@ -37,7 +37,10 @@ void pin_storage(const c10::Storage& storage);
 void unpin_storage(const c10::Storage& storage);
 c10::DataPtr allocate_exactly_pinned(int64_t bytes);
 // Gives a storage that has just been allocated pinned memory instead, with no rounding up if large.
-void pin_new_storage(const c10::Storage& storage);
+void pin_new_storage(const c10::Storage& storage, bool may_round_up = false);
+// Whether this thread has lately made and dropped two of that size. PyTorch's cache is then worth
+// its rounding. We can have none of our own, since PyTorch would not tell it of its queued copies.
+bool is_made_in_a_loop(const c10::Storage& storage);
 
 // Finishes giving back what has been freed, and returns the bytes that blit still has pinned.
 int64_t settle_pinned_memory();

@@ -38,6 +38,8 @@ int64_t exchange_setting(std::string_view name, int64_t value) {
       BLIT_SETTING(limits.max_written_bytes),
       BLIT_SETTING(limits.streaming_bytes),
       BLIT_SETTING(limits.streaming_threads),
+      BLIT_SETTING(limits.min_engine_entry_bytes),
+      BLIT_SETTING(limits.min_kernel_entries),
       BLIT_SETTING(limits.min_list_dma_bytes),
       BLIT_SETTING(limits.min_list_chunk_bytes),
       BLIT_SETTING(limits.max_box_count),

@@ -13,7 +13,11 @@ inline c10::cuda::CUDAStream current_stream(int device) {
   return c10::cuda::getCurrentCUDAStream(index_of(device));
 }
 
+// For a thread of the background: makes a stream of its own current, once, and returns it.
+c10::cuda::CUDAStream use_own_stream(int device);
+
 // These need the device to be current.
+bool starts_kernels_now(int device);
 cudaStream_t stream_of(Queue queue);
 void record_event(Event event, cudaStream_t stream);
 void await_event(Event event, cudaStream_t waiter);

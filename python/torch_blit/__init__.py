@@ -4,6 +4,8 @@
 import torch as _torch  # noqa: F401
 
 from torch_blit import _compile, _dtensor  # noqa: F401  (They register their rules.)
+from torch_blit._background.sleeper import Sleeper
+from torch_blit._background.start_copy import Work, start_copy
 from torch_blit._drop_in import Report, disable, enable, enabled, is_enabled, report
 from torch_blit._explain import Explanation, explain
 from torch_blit._library import build_info, cmake_prefix_path
@@ -31,6 +33,8 @@ __version__ = build_info.version
 __all__ = [
     "Explanation",
     "Report",
+    "Sleeper",
+    "Work",
     "add_",
     "build_info",
     "cmake_prefix_path",
@@ -58,6 +62,7 @@ __all__ = [
     "sequence_",
     "set_sparse_",
     "set_transfer_threads",
+    "start_copy",
     "swap_",
     "swapped",
     "to",

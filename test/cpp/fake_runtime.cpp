@@ -19,6 +19,7 @@ Limits tiny_limits(Random& random) {
   limits.driver_pageable_bytes = 64;
   limits.host_packing_bytes = 32;
   limits.min_list_dma_bytes = limits.min_list_chunk_bytes = 128;
+  limits.min_kernel_entries = random.pick({1, 16});
   limits.max_box_count = 100;
   limits.max_host_block_bytes = 128;
   limits.mapped_scatter_count = 8;

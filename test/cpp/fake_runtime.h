@@ -24,6 +24,7 @@ class FakeRuntime : public Runtime {
   std::set<int> closed_gpus;  // Whose memory only they have mapped.
   bool peers_lose_data = false;
   bool gpus_read_pageable_memory = false;
+  bool has_room_for_kernels = true;
   bool has_rings = true;
   std::set<int> in_capture;
   int64_t steps_until_failure = 0;
@@ -63,6 +64,7 @@ class FakeRuntime : public Runtime {
   bool reaches(int /*device*/, Address address) override {
     return !closed_gpus.contains(site_at(address).device);
   }
+  bool can_spare_a_kernel(int /*device*/) override { return has_room_for_kernels; }
   bool capturing(int device) override { return in_capture.contains(device); }
   bool reads_pageable_memory(int /*device*/) override { return gpus_read_pageable_memory; }
   void announce(const char* name) override { route = name; }

@@ -78,6 +78,7 @@ TEST(Routes, GiveTheRightBytesInAnyLegalOrder) {
   for (int i = 0; i < 4000; ++i) {
     Scenario s(random);
     if (random.one_in(4)) s.runtime.closed_gpus = {random.pick({0, 1})};
+    s.transfer.converts_on_host = !s.transfer.non_blocking && !s.swapping && random.one_in(4);
     s.runtime.has_rings = !random.one_in(4);
     const Pair& pair = s.transfer.pair;
     const Bytes dst_after = s.dst.after_copy(pair.src, pair.count);

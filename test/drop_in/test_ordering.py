@@ -51,6 +51,21 @@ def test_a_pageable_upload_has_arrived_on_return(call, set_threads):
     assert served() == 5
 
 
+@pytest.mark.parametrize("pinned", [False, True])
+@pytest.mark.parametrize("up", [True, False])
+def test_the_host_converts_while_the_gpu_is_full(up, pinned):
+    host = torch.randn(700, 900, pin_memory=pinned)[:, :800].t()
+    gpu = torch.randn(800, 700, device="cuda", dtype=torch.half)
+    dst, src = (gpu, host) if up else (host, gpu)
+    expected, x = src.cpu().to(dst.dtype), torch.ones(4096, 2**17, device="cuda")
+    with torch.cuda.stream(torch.cuda.Stream()):
+        x @ x.t()
+    with serving_all():
+        dst.copy_(src)
+    torch.cuda.synchronize()
+    assert (served(), torch.equal(dst.cpu(), expected)) == (1, True)
+
+
 def test_a_small_pageable_upload_behind_other_work_is_pytorchs(set_threads):
     set_threads(4)
     src, dst = torch.ones(2**18), torch.zeros(2**18, device="cuda")

@@ -3,21 +3,17 @@
 import itertools
 import os
 import signal
-import sys
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from pathlib import Path
 
 import pytest
 import torch
-from support import MIB, needs_gpu, put
+from support import MIB, failing_at_line, needs_gpu, put
 from torch import nn
 
 import torch_blit as blit
 from torch_blit._nests import frugal, swapped
 from torch_blit._tuning import tuned
-
-SOURCES = str(Path(blit.__file__).parent)
 
 
 def sides(places):
@@ -30,28 +26,6 @@ def sides(places):
 
 def values(*lists):
     return [[tensor.tolist() for tensor in tensors] for tensors in lists]
-
-
-@contextmanager
-def failing_at_line(number, error, failures):
-    """Raises before that line of the package's code, counted over all that run."""
-    lines = itertools.count()
-
-    def trace(frame, event, _):
-        if not frame.f_code.co_filename.startswith(SOURCES):
-            return None
-        if event == "line" and next(lines) == number:
-            failures.append(frame.f_lineno)
-            raise error
-        return trace
-
-    was = sys.gettrace()
-    sys.settrace(trace)
-    try:
-        with torch.enable_grad():
-            yield
-    finally:
-        sys.settrace(was)
 
 
 def refuse_after(monkeypatch, name, calls):

@@ -35,6 +35,8 @@ def command(*arguments):
         ("load_checkpoint", "transformers"),
         ("ema_training", "transformers"),
         ("stream_layers", "transformers"),
+        ("take_turns", "transformers"),
+        ("background_checkpoint", "transformers"),
         ("kv_swap", "transformers"),
         ("fp8_linear", "torch"),
         ("fp8_checkpoint", "torch"),
@@ -147,6 +149,7 @@ def test_the_benchmarks_models_have_their_real_sizes():
     [
         ("operators", 10),
         ("drop-in", 2),
+        ("background", 10),
         ("scaled", 6),
         ("guide", 25),
         ("differences", 3),

@@ -1,5 +1,6 @@
 """Places for tensors, and the marks that skip what this machine cannot run."""
 
+import itertools
 import os
 import re
 import subprocess
@@ -115,3 +116,25 @@ def gpu_scratch_at_most(limit):
     yield
     assert torch.cuda.max_memory_allocated() - before <= limit
     assert torch.cuda.memory_allocated() == before
+
+
+@contextmanager
+def failing_at_line(number, error, failures):
+    """Raises before that line of the package's code, counted over all that run."""
+    lines = itertools.count()
+
+    def trace(frame, event, _):
+        if not frame.f_code.co_filename.startswith(str(Path(blit.__file__).parent)):
+            return None
+        if event == "line" and next(lines) == number:
+            failures.append(frame.f_lineno)
+            raise error
+        return trace
+
+    was = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        with torch.enable_grad():
+            yield
+    finally:
+        sys.settrace(was)

@@ -41,11 +41,15 @@ def by_blocks(dst, src, **options):
     blit.copy_blocks_(dst, src, order, order, dim=0, cast=True, **options)
 
 
+def in_the_background(dst, src, non_blocking):
+    blit.start_copy(dst.tensor_split(3), src.tensor_split(3)).wait(non_blocking=non_blocking)
+
+
 def by_swapping_lists(dst, src, **options):
     blit.foreach_swap_(dst.tensor_split(3), src.tensor_split(3), **options)
 
 
-COPIES = [blit.copy_, blit.copy_, blit.copy_flat_, by_list, by_blocks]
+COPIES = [blit.copy_, blit.copy_, blit.copy_flat_, by_list, by_blocks, in_the_background]
 SWAPS = [blit.swap_, by_swapping_lists]
 
 
@@ -136,6 +140,7 @@ def run_round(number, streams, originals):
 
 def memory_in_use():
     gc.collect()
+    torch.ops.blit._finish_copies()
     finish()
     torch.cuda.empty_cache()
     ours = torch.ops.blit._settle_pinned_memory()

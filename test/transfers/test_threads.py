@@ -146,3 +146,12 @@ def test_pin_memory_does_not_round_large_results_up(nest, columns):
     assert torch.equal(pinned, values.cpu())
     ours = torch.ops.blit._settle_pinned_memory() - before
     assert ours == (values.nbytes if values.nbytes >= MIB else 0)
+
+
+@needs_gpu
+def test_pinned_results_that_a_loop_drops_come_from_pytorchs_cache():
+    values, before = torch.randn(MIB + 77, device="cuda"), torch.ops.blit._settle_pinned_memory()
+    for _ in range(4):
+        result = blit.to_copy(values, "cpu", pin_memory=True)
+    assert (result.is_pinned(), torch.ops.blit._settle_pinned_memory()) == (True, before)
+    assert torch.equal(result, values.cpu())

@@ -137,6 +137,10 @@ Outcome serve_copy(const Tensor& dst, const Tensor& src, bool non_blocking) {
       if (wait_may_lose(dst, static_cast<int64_t>(dst.nbytes()))) return Reason::NoGain;
       transfer.non_blocking = false;
     }
+    // PyTorch would cast and gather on the host, and not wait for room on the GPU.
+    transfer.converts_on_host = transfer.crosses_host_link() && !is_flat(pair) &&
+                                (dst.is_cuda() ? dst : src).is_non_overlapping_and_dense() &&
+                                !call.runtime().can_spare_a_kernel(transfer.gpu());
     run_transfer(call.executor(), transfer);
     return {choose_route(transfer, PeerAccess::None, call.executor().limits()),
             static_cast<int64_t>(dst.nbytes())};

@@ -7,7 +7,7 @@
 #include "csrc/lists/list_router.h"
 #include "ops/drop_in/copying.h"
 #include "ops/drop_in/served.h"
-#include "ops/runtime/plain_entry.h"
+#include "ops/runtime/list_entries.h"
 
 namespace blit::drop_in {
 namespace {
@@ -50,6 +50,7 @@ Outcome copy_list(ops::Call& call, at::TensorList dsts, at::TensorList srcs, boo
   entries.reserve(dsts.size());
   int64_t bytes = 0;
   bool must_wait = false;
+  bool needs_a_kernel = false;
   for (const Tensor& dst : dsts) ops::prepare_to_write(dst);
   for (size_t i = 0; i < dsts.size(); ++i) {
     if (dsts[i].numel() == 0) continue;
@@ -63,8 +64,8 @@ Outcome copy_list(ops::Call& call, at::TensorList dsts, at::TensorList srcs, boo
                   call.site_of(srcs[i], pair.src.span(), dsts[i]));
     }
     const Entry& entry = entries.all().back();
-    const bool is_one_dma = entry.strided == nullptr && entry.conversion.moves_bits();
-    if (!orders_alike(entry.dst_site, entry.src_site, non_blocking, is_one_dma))
+    needs_a_kernel |= entry.crosses_host_link() && !entry.is_flat();
+    if (!orders_alike(entry.dst_site, entry.src_site, non_blocking, entry.is_flat()))
       return Reason::Ordering;
     must_wait |= non_blocking && uploads_pageable(entry.dst_site, entry.src_site);
     bytes += static_cast<int64_t>(dsts[i].nbytes());
@@ -73,6 +74,9 @@ Outcome copy_list(ops::Call& call, at::TensorList dsts, at::TensorList srcs, boo
   if (all.empty()) return Reason::Small;
   if (!are_independent(all)) return Reason::Overlap;
   if (must_wait && wait_may_lose(dsts[0], bytes / std::ssize(all))) return Reason::NoGain;
+  // PyTorch would cast and gather on the host, and not wait for room on the GPU.
+  if (needs_a_kernel && !serves_without_gain() && !call.runtime().can_spare_a_kernel(all[0].gpu()))
+    return Reason::NoGain;
   as_one_wave(call.executor(), all, non_blocking && !must_wait,
               [&](Wave wave) { run_wave(call.executor(), {Action::Copy}, wave); });
   for (const Tensor& dst : dsts) dst.unsafeGetTensorImpl()->bump_version();

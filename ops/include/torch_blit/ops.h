@@ -4,9 +4,14 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <memory>
 #include <optional>
 
 #define TORCH_BLIT_API __attribute__((visibility("default")))
+
+namespace blit {
+class Progress;
+}  // namespace blit
 
 namespace torch_blit {
 
@@ -86,6 +91,24 @@ TORCH_BLIT_API void foreach_convert_(at::TensorList dsts, at::TensorList srcs,
 // Sets each block's `scale` from its largest magnitude, and `dst` and `twin` to src / scale.
 TORCH_BLIT_API void quantize_(const at::Tensor& dst, const at::Tensor& scale, const at::Tensor& src,
                               const std::optional<at::Tensor>& twin, at::IntArrayRef block);
+
+// A copy in the background. It may be dropped at any time, and any thread may use it.
+class TORCH_BLIT_API Work {
+ public:
+  explicit Work(std::shared_ptr<blit::Progress> progress) : progress_(std::move(progress)) {}
+
+  // Afterwards the host and every stream may use both sides, or with `non_blocking` the current
+  // stream. Throws the copy's failure.
+  void wait(bool non_blocking = false) const;
+  bool is_completed() const;
+
+ private:
+  std::shared_ptr<blit::Progress> progress_;
+};
+
+// foreach_copy_, after the work that the current stream holds and beside what is queued later. It
+// is no operator, and refuses tensors that would record a gradient.
+TORCH_BLIT_API Work start_copy(at::TensorList dsts, at::TensorList srcs);
 
 // Serves ATen's own copy_, _foreach_copy_, cat, roll and flip where that is faster, in every
 // thread. Results, errors and ordering stay ATen's.

@@ -8,36 +8,11 @@ from torch import Tensor
 from torch.nn import Module
 from torch.optim import Optimizer
 
-from torch_blit._nests.containers import Attribute, Node, flatten, open_node
+from torch_blit._nests.containers import Attribute, flatten
+from torch_blit._nests.paths import Path, holds_tensors, opened_alike, path_text
 from torch_blit._nests.request import Request
 from torch_blit._nests.views import Spans, has_address, view_key
 from torch_blit._ops.lists import foreach_copy_
-
-Path = tuple[Any, ...]
-
-
-def _text(path: Path) -> str:
-    steps = (f".{key.name}" if isinstance(key, Attribute) else f"[{key!r}]" for key in path)
-    return "out" + "".join(steps)
-
-
-def _holds_tensors(obj: Any) -> bool:
-    leaves: list[Any] = []
-    flatten(obj, leaves)
-    return any(isinstance(leaf, Tensor) for leaf in leaves)
-
-
-def _opened_alike(out: Any, obj: Any) -> tuple[Node, Node] | None:
-    """Containers of two types may differ in attributes: a dict can mirror a state_dict."""
-    out_node, node = open_node(out), open_node(obj)
-    if out_node is None or node is None:
-        return None
-    for key in out_node.children.keys() ^ node.children.keys():
-        if not isinstance(key, Attribute):
-            return None
-        if type(out) is type(obj) and _holds_tensors((out_node.children | node.children)[key]):
-            return None
-    return out_node, node
 
 
 class _Match:
@@ -58,7 +33,7 @@ class _Match:
             raise RuntimeError("blit.to: an optimizer moves in place, so it takes no out")
         elif id(obj) in self._open:
             pass
-        elif nodes := _opened_alike(out, obj):
+        elif nodes := opened_alike(out, obj):
             self._open.add(id(obj))
             for key, child in nodes[1].children.items():
                 if key in nodes[0].children:
@@ -67,9 +42,9 @@ class _Match:
                     self.other_leaves_agree = False
             self._open.remove(id(obj))
         elif out is not obj:
-            if _holds_tensors((out, obj)):
+            if holds_tensors((out, obj)):
                 raise RuntimeError(
-                    f"blit.to: {_text(path)} is not built like its counterpart in obj"
+                    f"blit.to: {path_text('out', path)} is not built like its counterpart in obj"
                 )
             self.other_leaves_agree = False
 
@@ -78,7 +53,7 @@ def _refreshed(out: Any, obj: Any, seen: set[int]) -> Any:
     """`out` with its own tensors and `obj`'s other leaves, changed in place where it can be."""
     if isinstance(out, Tensor) or id(out) in seen:
         return out
-    if not (nodes := _opened_alike(out, obj)):
+    if not (nodes := opened_alike(out, obj)):
         return obj
     own, seen = nodes[0].children, seen | {id(out)}
     children = {
@@ -107,7 +82,7 @@ def _check_fit(path: Path, dst: Tensor, src: Tensor, request: Request) -> None:
         request.is_placed(dst, src) and has_format
     ):
         raise RuntimeError(
-            f"blit.to: {_text(path)} is {tuple(dst.shape)} {dst.dtype} on {dst.device}, "
+            f"blit.to: {path_text('out', path)} is {tuple(dst.shape)} {dst.dtype} on {dst.device}, "
             f"unlike the result for {tuple(src.shape)} {src.dtype} on {src.device}"
         )
     if (
@@ -115,7 +90,9 @@ def _check_fit(path: Path, dst: Tensor, src: Tensor, request: Request) -> None:
         and dst.dtype != src.dtype
         and not torch.can_cast(src.dtype, dst.dtype)
     ):
-        raise RuntimeError(f"blit.to: {_text(path)} is {dst.dtype}, which cannot hold {src.dtype}")
+        raise RuntimeError(
+            f"blit.to: {path_text('out', path)} is {dst.dtype}, which cannot hold {src.dtype}"
+        )
 
 
 def _distinct_pairs(match: _Match, request: Request) -> list[tuple[Tensor, Tensor]]:
@@ -127,7 +104,7 @@ def _distinct_pairs(match: _Match, request: Request) -> list[tuple[Tensor, Tenso
         neighbours = by_address.setdefault(dst.data_ptr() if has_address(dst) else id(dst), [])
         tied = [source for other, source in neighbours if view_key(other) == view_key(dst)]
         if tied and view_key(tied[0]) != view_key(src):
-            raise RuntimeError(f"blit.to: {_text(path)} is tied, but its source is not")
+            raise RuntimeError(f"blit.to: {path_text('out', path)} is tied, but its source is not")
         if not tied:
             neighbours.append((dst, src))
             pairs += [] if dst is src else [(dst, src)]

@@ -34,6 +34,14 @@ def _memory_of(tensor: Tensor) -> Tensor:
     return alias if has_address(alias) and not has_tangent(tensor) else tensor
 
 
+def fsdp_parts(module: Module) -> list[Any]:
+    """By name, because importing FSDP2 takes half a second."""
+    parts = list(module.modules())
+    kinds = {type(part) for part in parts}
+    sharded = {kind for kind in kinds if any(k.__name__ == "FSDPModule" for k in kind.__mro__)}
+    return [part for part in parts if type(part) in sharded]
+
+
 class Side:
     def __init__(self, name: str, weights: Weights) -> None:
         self.name = name
@@ -83,10 +91,8 @@ class Side:
 
     def reshard(self) -> None:
         """FSDP2 may have left gathered weights in its shards' place, which would hide a swap."""
-        for part in () if self.module is None else self.module.modules():
-            # By name, because importing it takes half a second.
-            if any(kind.__name__ == "FSDPModule" for kind in type(part).__mro__):
-                part.reshard()  # type: ignore[operator]
+        for part in () if self.module is None else fsdp_parts(self.module):
+            part.reshard()
 
     def entries(self) -> dict[Any, Tensor]:
         """What it holds now, as far as that can be asked again."""

@@ -1,13 +1,15 @@
 """Typed functions for the operators on lists."""
 
 import importlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from torch_blit._explain import explain
 from torch_blit._library import BINDING_MODULE
+from torch_blit._nests.matching import matched
 from torch_blit._ops.sequences import as_indices
 from torch_blit._ops.tensors import Number, as_number, copy_
 from torch_blit._ops.wrappers import is_foreign_wrapper
@@ -63,9 +65,14 @@ def _copy_one_by_one(dsts: list[Tensor], srcs: list[Tensor], non_blocking: bool)
 
 
 def foreach_copy_(
-    dsts: Iterable[Tensor], srcs: Iterable[Tensor], *, non_blocking: bool = False
+    dsts: Iterable[Tensor] | Mapping[Any, Any],
+    srcs: Iterable[Tensor] | Mapping[Any, Any],
+    *,
+    non_blocking: bool = False,
 ) -> None:
-    """`copy_` for each pair, with the result of that loop, in a handful of launches."""
+    """`copy_` for each pair, with the result of that loop, in few steps. Dicts match by key."""
+    if isinstance(dsts, Mapping) or isinstance(srcs, Mapping):
+        dsts, srcs = matched("foreach_copy_", dsts, srcs)
     to, of = listed("foreach_copy_", "dsts", dsts), listed("foreach_copy_", "srcs", srcs)
     if _called_directly("blit::foreach_copy_", to, of, non_blocking):
         return

@@ -12,6 +12,7 @@ import torch
 from torch_blit._about import about
 from torch_blit._library import build_info
 from torch_blit.bench import (
+    background,
     cpu,
     files,
     gpu,
@@ -35,6 +36,7 @@ TABLES = [
     *link.TABLES,
     pageable.TABLE,
     files.table(),
+    background.TABLE,
     peers.TABLE,
     *lists.TABLES,
     *scaled.TABLES,

@@ -62,6 +62,11 @@ void call_operators(at::Device device) {
 
   const at::Tensor large = at::zeros({1024, 512}, device);
   torch_blit::sequence_(large);
+  const at::Tensor on_host = at::zeros({1024, 512});
+  const torch_blit::Work work = torch_blit::start_copy({on_host}, {large});
+  work.wait();
+  TORCH_CHECK(work.is_completed());
+  expect("start_copy", on_host[1].slice(0, 0, 2), {512, 513});
   torch_blit::enable();
   TORCH_CHECK(torch_blit::is_enabled());
   expect("a served copy", large.t().contiguous()[1].slice(0, 0, 2), {1, 513});

@@ -1,0 +1,166 @@
+// start_copy. It checks and locates its entries at the call, and leaves them to the lanes.
+#include "csrc/lists/start_copy.h"
+
+#include <ATen/core/grad_mode.h>
+#include <c10/core/InferenceMode.h>
+#include <torch/custom_class.h>
+
+#include "ops/include/torch_blit/ops.h"
+#include "ops/runtime/list_entries.h"
+
+#ifdef BLIT_WITH_CUDA
+#include "ops/runtime/event_fence.h"
+#include "ops/runtime/streams.h"
+#endif
+
+namespace blit::ops {
+namespace {
+
+constexpr Op kStartCopy = "start_copy";
+using Stage = Progress::Stage;
+
+// The dispatcher's layers do this for an operator.
+void check_needs_no_dispatch(const ListArgument& list, bool is_written) {
+  for (int64_t i = 0; i < list.size(); ++i) {
+    const Tensor& tensor = list.tensors[i];
+    BLIT_CHECK(kStartCopy, tensor.defined(), list[i], " is undefined");
+    BLIT_CHECK(kStartCopy, !tensor.key_set().has(c10::DispatchKey::Python), list[i],
+               " is a subclass that runs operators in its own way");
+    BLIT_CHECK(
+        kStartCopy,
+        !(tensor.requires_grad() && at::GradMode::is_enabled()) && !tensor._fw_grad(0).defined(),
+        list[i], " would record a gradient. Detach it, or call this under torch.no_grad()");
+    BLIT_CHECK(kStartCopy,
+               !is_written || !tensor.is_inference() || c10::InferenceMode::is_enabled(), list[i],
+               " is an inference tensor, which cannot be written outside inference mode");
+  }
+}
+
+void warn_of(const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const std::exception& failure) {
+    TORCH_WARN("blit.start_copy: a copy that nobody waited for has failed: ", failure.what());
+  }
+}
+
+Background::Share share_of(Background::Direction direction, std::vector<Entry> entries,
+                           const std::shared_ptr<const Entries>& layouts) {
+  const auto issue = [entries = std::move(entries), layouts,
+                      countdown = FailingRuntime::countdown] {
+    FailingRuntime::countdown = countdown;
+    const TransferThreads::SparedCore for_the_caller(TransferThreads::shared());
+    Call::in_background(kStartCopy, [&](Call& call) { issue_share(call.executor(), entries); });
+  };
+#ifdef BLIT_WITH_CUDA
+  std::map<int, std::shared_ptr<EventFence>> starts;
+  for (const int device : {direction.first, direction.second}) {
+    if (device != kHost && !starts.contains(device))
+      starts[device] = std::make_shared<EventFence>(current_stream(device));
+  }
+  if (!starts.empty()) {
+    return {direction, [issue, starts]() -> SharedFence {
+              // Another thread may be capturing a graph.
+              const c10::cuda::CUDAStreamCaptureModeGuard relaxed(cudaStreamCaptureModeRelaxed);
+              c10::cuda::set_device(index_of(starts.begin()->first));
+              for (const auto& [device, start] : starts) start->hold_up(use_own_stream(device));
+              issue();
+              return std::make_shared<EventFence>(current_stream(starts.begin()->first),
+                                                  cudaEventBlockingSync);
+            }};
+  }
+#endif
+  return {direction, [issue] {
+            issue();
+            return SharedFence();
+          }};
+}
+
+std::shared_ptr<Progress> start_copy(at::TensorList dst_tensors, at::TensorList src_tensors) {
+  const ListArgument dsts{"dsts", dst_tensors};
+  const ListArgument srcs{"srcs", src_tensors};
+  BLIT_CHECK(kStartCopy, Explanation::active() == nullptr,
+             "cannot be explained. foreach_copy_ can");
+  check_needs_no_dispatch(dsts, true);
+  check_needs_no_dispatch(srcs, false);
+  std::vector<Background::Share> shares;
+  Call::run(kStartCopy, [&](Call& call) {
+    const auto entries =
+        std::make_shared<const Entries>(copy_entries(kStartCopy, call, dsts, srcs));
+    auto directions = by_direction(entries->all());
+    for (const auto& [direction, _] : directions) {
+      for (const int device : {direction.first, direction.second}) {
+        if (device != kHost) call.executor().refuse_capture(device, "it runs on another thread");
+      }
+    }
+    for (auto& [direction, share] : directions)
+      shares.push_back(share_of(direction, std::move(share), entries));
+  });
+  // Not the tensors: a count of their references can take Python's lock.
+  auto storages = std::make_shared<std::vector<c10::Storage>>();
+  storages->reserve(2 * dst_tensors.size());
+  for (const at::TensorList list : {dst_tensors, src_tensors}) {
+    for (const Tensor& tensor : list) storages->push_back(tensor.storage());
+  }
+  for (const Tensor& dst : dst_tensors) {
+    if (!dst.is_inference()) dst.unsafeGetTensorImpl()->bump_version();
+  }
+  // After CUDA has added its own handlers, so that this one runs before them.
+  static std::atomic<int> handlers;
+  const int wanted = std::ranges::any_of(dst_tensors, &Tensor::is_cuda) ||
+                             std::ranges::any_of(src_tensors, &Tensor::is_cuda)
+                         ? 2
+                         : 1;
+  if ((handlers.fetch_or(wanted) & wanted) == 0) std::atexit([] { Background::shared().finish(); });
+  return Background::shared().start(std::move(shares), storages, warn_of);
+}
+
+// False if the time ran out first.
+bool wait_for(Progress& progress, bool non_blocking, std::chrono::milliseconds patience) {
+  if (!progress.reaches(non_blocking ? Stage::Issued : Stage::Finished, patience)) return false;
+  for ([[maybe_unused]] const SharedFence& end : progress.ends()) {
+#ifdef BLIT_WITH_CUDA
+    const auto& event = static_cast<const EventFence&>(*end);
+    if (!event.has_passed_without_fault()) event.hold_up(current_stream(event.device()));
+#endif
+  }
+  return true;
+}
+
+// Python waits a moment at a time, to notice signals.
+struct ScriptWork : torch::CustomClassHolder {
+  std::shared_ptr<Progress> progress;
+
+  ScriptWork(const std::vector<Tensor>& dsts, const std::vector<Tensor>& srcs)
+      : progress(start_copy(dsts, srcs)) {}
+  bool wait(bool non_blocking, int64_t milliseconds) const {
+    return wait_for(*progress, non_blocking, std::chrono::milliseconds(milliseconds));
+  }
+  bool is_completed() const { return progress->reaches(Stage::Finished); }
+};
+
+TORCH_LIBRARY_FRAGMENT(blit, m) {
+  m.class_<ScriptWork>("_Work")
+      .def(torch::init<std::vector<Tensor>, std::vector<Tensor>>())
+      .def("wait", &ScriptWork::wait)
+      .def("is_completed", &ScriptWork::is_completed);
+  m.def("_finish_copies() -> ()", [] { Background::shared().finish(); });
+}
+
+}  // namespace
+}  // namespace blit::ops
+
+namespace torch_blit {
+
+Work start_copy(at::TensorList dsts, at::TensorList srcs) {
+  return Work(blit::ops::start_copy(dsts, srcs));
+}
+
+void Work::wait(bool non_blocking) const {
+  while (!blit::ops::wait_for(*progress_, non_blocking, std::chrono::hours(1))) {
+  }
+}
+
+bool Work::is_completed() const { return progress_->reaches(blit::Progress::Stage::Finished); }
+
+}  // namespace torch_blit

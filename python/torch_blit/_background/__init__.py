@@ -1,0 +1,1 @@
+"""Copies that run beside the program, and what is built on them."""

@@ -36,7 +36,7 @@ struct Limits {
   int64_t min_touch_bytes = 2 << 20;  // From here on a transfer looks for untouched pages,
   int64_t touch_ahead_chunks = 16;    // and faults them in this far ahead of the copy.
 
-  // A transfer costs the link a microsecond. So many entries that are smaller on average share a
+  // A transfer costs the link some microseconds. So many entries that are smaller share a
   // kernel, if one can start at once.
   int64_t min_engine_entry_bytes = 64 << 10;
   int64_t min_kernel_entries = 16;

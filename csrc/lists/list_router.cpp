@@ -92,29 +92,28 @@ class ListRouter {
   }
 
   // A kernel would wait behind the program's own, so it has to be much quicker and able to start.
-  // A graph keeps it, since there each transfer would be a node.
-  bool prefers_engines(Wave wave, int gpu) const {
-    int64_t count = 0;
-    int64_t bytes = 0;
-    for (const Entry& entry : wave) {
-      if (!suits_engines(entry) || entry.gpu() != gpu) continue;
-      ++count;
-      bytes += entry.dst.bytes();
-    }
-    const Limits& limits = executor_.limits();
+  // A graph keeps it for all, since there each transfer would be a node.
+  int64_t least_bytes_for_engines(Wave wave, int gpu) const {
     Runtime& runtime = executor_.runtime();
-    const bool kernel_pays =
-        count >= limits.min_kernel_entries && bytes / count < limits.min_engine_entry_bytes;
-    return !runtime.capturing(gpu) && !(kernel_pays && runtime.can_spare_a_kernel(gpu));
+    if (runtime.capturing(gpu)) return INT64_MAX;
+    const Limits& limits = executor_.limits();
+    const int64_t tiny = std::ranges::count_if(wave, [&](const Entry& entry) {
+      return suits_engines(entry) && entry.gpu() == gpu &&
+             entry.dst.bytes() < limits.min_engine_entry_bytes;
+    });
+    return tiny >= limits.min_kernel_entries && runtime.can_spare_a_kernel(gpu)
+               ? limits.min_engine_entry_bytes
+               : 0;
   }
 
   std::vector<Group> group_by_route(Wave wave) const {
     std::vector<Group> groups;
-    std::map<int, bool> engines;  // By GPU.
+    std::map<int, int64_t> least_bytes;  // By GPU.
     for (const Entry& entry : wave) {
-      if (suits_engines(entry) && !engines.contains(entry.gpu()))
-        engines[entry.gpu()] = prefers_engines(wave, entry.gpu());
-      const bool by_engines = suits_engines(entry) && engines[entry.gpu()];
+      const int gpu = entry.gpu();
+      if (suits_engines(entry) && !least_bytes.contains(gpu))
+        least_bytes[gpu] = least_bytes_for_engines(wave, gpu);
+      const bool by_engines = suits_engines(entry) && entry.dst.bytes() >= least_bytes[gpu];
       const bool is_direct = by_engines && entry.site(entry.host_end()).memory == Memory::Pinned;
       const std::optional<Route> route = is_direct ? Route::Dma : route_of(entry);
       const auto group = std::ranges::find_if(groups, [&](const Group& other) {

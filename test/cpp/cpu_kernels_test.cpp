@@ -150,7 +150,7 @@ TEST_P(CpuKernels, PatchesStepsAndRepeats) {
     dst.layout = Layout::contiguous(address_of(dst.memory.data()), to, src.count());
     const Bytes expected = dst.after_copy(src, src.count());
     const PlanSink run = randomly_tuned();
-    plan_copy({dst.layout, src, src.count()}, {}, [&](const Plan& plan) {
+    plan_copy({dst.layout, src, src.count()}, {}, [&](Plan& plan) {
       reached.insert(cpu::kernel_name(plan));
       run(plan);
     });

@@ -133,18 +133,18 @@ TEST(CudaKernels, NarrowingCast) { check_cast<DType::Char, DType::ComplexDouble>
 TEST(CudaKernels, CastByTable) { check_cast<DType::Float8_e5m2, DType::Char>(); }
 
 template <DType To, DType From>
-void check_everyday_cast() {
+void check_quick_cast() {
   check_pairs(Action::Cast, To, From, [](const Plan& plan, const Launcher& launcher) {
-    ASSERT_TRUE(cuda::is_everyday_cast(plan.conversion));
-    launch_transfer(plan, cuda::EverydayCast<width_of(To), width_of(From)>{To, From}, launcher);
+    ASSERT_TRUE(cuda::is_quick_cast(plan.conversion));
+    launch_transfer(plan, cuda::QuickCast<width_of(To), width_of(From)>(plan), launcher);
   });
 }
 
-TEST(CudaKernels, EverydayCasts) {
-  check_everyday_cast<DType::Half, DType::Byte>();
-  check_everyday_cast<DType::BFloat16, DType::Float8_e4m3fn>();
-  check_everyday_cast<DType::Float8_e4m3fn, DType::Half>();
-  check_everyday_cast<DType::Float8_e4m3fn, DType::BFloat16>();
+TEST(CudaKernels, QuickCasts) {
+  check_quick_cast<DType::Half, DType::Byte>();
+  check_quick_cast<DType::BFloat16, DType::Float8_e4m3fn>();
+  check_quick_cast<DType::Float8_e4m3fn, DType::Half>();
+  check_quick_cast<DType::Float8_e4m3fn, DType::BFloat16>();
 }
 
 TEST(CudaKernels, SequenceCountsInRowMajorOrder) {

@@ -116,7 +116,7 @@ TEST(CudaScaled, AHurriedDivisionIsExact) {
                                std::nextafter(tie, 0.0F)};
     float quotients[std::size(dividends)];
     std::ranges::copy(dividends, quotients);
-    cuda::divide(quotients, divisor, true);
+    cuda::divide(quotients, divisor, true, {});
     for (size_t k = 0; k < std::size(dividends); ++k) {
       const float exact = dividends[k] / divisor;
       const auto in_sight = [](float x) {

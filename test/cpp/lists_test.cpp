@@ -11,8 +11,8 @@
 namespace blit::test {
 namespace {
 
-// A tensor, and a twin of its memory on which the plain loop is carried out.
-struct Twin {
+// A tensor, and a copy of its memory on which the plain loop is carried out.
+struct Mirrored {
   Sample sample;
   Site site;
   Bytes expected = sample.memory;
@@ -24,7 +24,7 @@ struct Twin {
   }
 };
 
-void apply(Action action, Twin& dst, Twin& src) {
+void apply(Action action, Mirrored& dst, Mirrored& src) {
   const Pair pair{dst.expected_layout(), src.expected_layout(), dst.sample.layout.count()};
   (action == Action::Swap ? plan_swap : plan_copy)(
       pair, {}, [](const Plan& plan) { cpu::run(plan, serial_for); });
@@ -32,7 +32,7 @@ void apply(Action action, Twin& dst, Twin& src) {
 
 struct RandomList {
   FakeRuntime runtime;
-  std::deque<Twin> tensors;
+  std::deque<Mirrored> tensors;
   Entries entries;
 
   // Copies reuse tensors, so that they depend on each other. Swaps may not.
@@ -58,7 +58,7 @@ struct RandomList {
     }
   }
 
-  void add(Action action, Twin& dst, Twin& src) {
+  void add(Action action, Mirrored& dst, Mirrored& src) {
     apply(action, dst, src);
     entries.add(dst.sample.layout, src.sample.layout, dst.sample.layout.count(), dst.site,
                 src.site);
@@ -79,7 +79,7 @@ TEST(Lists, GiveTheResultOfTheLoopInAnyLegalOrder) {
     list.runtime.end_call();
 
     SCOPED_TRACE("case " + std::to_string(i));
-    for (const Twin& tensor : list.tensors) {
+    for (const Mirrored& tensor : list.tensors) {
       const bool complete =
           tensor.site.memory == Memory::Pageable || (tensor.site.on_host() && !non_blocking);
       ASSERT_TRUE(!complete || tensor.sample.memory == tensor.expected);
@@ -87,7 +87,7 @@ TEST(Lists, GiveTheResultOfTheLoopInAnyLegalOrder) {
     list.runtime.drain({0});
     list.runtime.drain({1});
     ASSERT_TRUE(list.runtime.idle());
-    for (const Twin& tensor : list.tensors) ASSERT_EQ(tensor.sample.memory, tensor.expected);
+    for (const Mirrored& tensor : list.tensors) ASSERT_EQ(tensor.sample.memory, tensor.expected);
     for (const auto& [device, bytes] : list.runtime.scratch_bytes) {
       ASSERT_LE(bytes, limits.slots * limits.pinned_chunk_bytes);
     }
@@ -101,7 +101,7 @@ TEST(Lists, ASwapThatRunsOutOfMemorySwapsNothing) {
   for (int i = 0; i < 200; ++i) {
     RandomList list(random, Action::Swap);
     std::vector<Bytes> before;
-    for (const Twin& tensor : list.tensors) before.push_back(tensor.sample.memory);
+    for (const Mirrored& tensor : list.tensors) before.push_back(tensor.sample.memory);
     const Limits limits = tiny_limits(random);
     Executor executor(list.runtime, limits);
     for (const int device : {kHost, 0, 1}) list.runtime.room[device] = random.below(2500);

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cfenv>
 #include <utility>
 
@@ -31,6 +32,12 @@ bool Progress::reaches(Stage stage, std::chrono::milliseconds patience) {
   std::unique_lock lock(mutex_);
   const auto has_reached = [&] { return (stage == Stage::Issued ? unissued_ : unfinished_) == 0; };
   return has_reached() || (patience.count() > 0 && changed_.wait_for(lock, patience, has_reached));
+}
+
+bool Progress::has_ended() {
+  // Once all are issued, nothing changes the ends.
+  return reaches(Stage::Issued) &&
+         std::ranges::all_of(ends_, [](const SharedFence& end) { return end->passed(); });
 }
 
 std::vector<SharedFence> Progress::ends() {

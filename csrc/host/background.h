@@ -33,6 +33,8 @@ class Progress {
 
   // Whether every share has come so far in that time.
   bool reaches(Stage stage, std::chrono::milliseconds patience = {});
+  // Whether their work is over, though their memory may still be held.
+  bool has_ended();
   // Once they have been issued: the points at which they end. Throws the first one's failure.
   std::vector<SharedFence> ends();
 

@@ -44,6 +44,18 @@ void warn_of(const std::exception_ptr& error) {
   }
 }
 
+#ifdef BLIT_WITH_CUDA
+// Between two GPUs, the stream of either follows all of a share's work.
+struct ShareEnd final : EventFence {
+  Background::Direction direction;
+
+  explicit ShareEnd(Background::Direction direction)
+      : EventFence(current_stream(std::max(direction.first, direction.second)),
+                   cudaEventBlockingSync),
+        direction(direction) {}
+};
+#endif
+
 Background::Share share_of(Background::Direction direction, std::vector<Entry> entries,
                            const std::shared_ptr<const Entries>& layouts) {
   const auto issue = [entries = std::move(entries), layouts,
@@ -59,14 +71,13 @@ Background::Share share_of(Background::Direction direction, std::vector<Entry> e
       starts[device] = std::make_shared<EventFence>(current_stream(device));
   }
   if (!starts.empty()) {
-    return {direction, [issue, starts]() -> SharedFence {
+    return {direction, [issue, starts, direction]() -> SharedFence {
               // Another thread may be capturing a graph.
               const c10::cuda::CUDAStreamCaptureModeGuard relaxed(cudaStreamCaptureModeRelaxed);
               c10::cuda::set_device(index_of(starts.begin()->first));
               for (const auto& [device, start] : starts) start->hold_up(use_own_stream(device));
               issue();
-              return std::make_shared<EventFence>(current_stream(starts.begin()->first),
-                                                  cudaEventBlockingSync);
+              return std::make_shared<ShareEnd>(direction);
             }};
   }
 #endif
@@ -120,8 +131,11 @@ bool wait_for(Progress& progress, bool non_blocking, std::chrono::milliseconds p
   if (!progress.reaches(non_blocking ? Stage::Issued : Stage::Finished, patience)) return false;
   for ([[maybe_unused]] const SharedFence& end : progress.ends()) {
 #ifdef BLIT_WITH_CUDA
-    const auto& event = static_cast<const EventFence&>(*end);
-    if (!event.has_passed_without_fault()) event.hold_up(current_stream(event.device()));
+    const auto& event = static_cast<const ShareEnd&>(*end);
+    if (event.has_passed_without_fault()) continue;
+    for (const int device : {event.direction.first, event.direction.second}) {
+      if (device != kHost) event.hold_up(current_stream(device));
+    }
 #endif
   }
   return true;
@@ -156,11 +170,17 @@ Work start_copy(at::TensorList dsts, at::TensorList srcs) {
   return Work(blit::ops::start_copy(dsts, srcs));
 }
 
+// These two do not wait for the memory to be let go of. That may need Python's lock, which the
+// caller may hold.
 void Work::wait(bool non_blocking) const {
-  while (!blit::ops::wait_for(*progress_, non_blocking, std::chrono::hours(1))) {
+  while (!progress_->reaches(blit::Progress::Stage::Issued, std::chrono::hours(1))) {
   }
+  for (const blit::SharedFence& end : progress_->ends()) {
+    if (!non_blocking) end->wait();
+  }
+  blit::ops::wait_for(*progress_, /*non_blocking=*/true, {});
 }
 
-bool Work::is_completed() const { return progress_->reaches(blit::Progress::Stage::Finished); }
+bool Work::is_completed() const { return progress_->has_ended(); }
 
 }  // namespace torch_blit

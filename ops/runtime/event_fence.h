@@ -29,7 +29,7 @@ cudaError_t try_on(int device, const Call& call) noexcept {
   }
 }
 
-class EventFence final : public Fence {
+class EventFence : public Fence {
  public:
   explicit EventFence(c10::cuda::CUDAStream stream, unsigned flags = 0)
       : device_(stream.device_index()) {
@@ -43,8 +43,6 @@ class EventFence final : public Fence {
   ~EventFence() override {
     try_on(device_, [&] { return cudaEventDestroy(event_); });
   }
-
-  int device() const { return device_; }
 
   bool passed() const noexcept override {
     return try_on(device_, [&] { return cudaEventQuery(event_); }) != cudaErrorNotReady;

@@ -9,8 +9,10 @@ import pytest
 import torch
 from support import MIB, failing_at_line, needs_gpu, on_places, torchrun
 from torch import nn, optim
+from torch.nn.utils import prune
 
 import torch_blit as blit
+from torch_blit._background import relocation
 from torch_blit._tuning import tuned
 
 
@@ -126,6 +128,34 @@ def test_what_is_written_or_replaced_while_asleep_is_kept(home):
     assert (model.weight.tolist(), model.bias.tolist()) == (weight, [7] * 4)
     assert {t.device.type for t in (model.bias, model.weight.grad, state["exp_avg"])} == {home}
     assert state["step"].is_cpu
+
+
+def test_parts_that_are_added_or_renamed_while_asleep_wake_too(home):
+    model = nn.Sequential(nn.Linear(4, 4, device=home))
+    with blit.Sleeper(model):
+        prune.identity(model[0], "weight")
+        model.append(nn.Linear(4, 4))
+        address = model[0].weight_orig.data_ptr()
+    assert {tensor.device.type for tensor in tensors_of(model)} == {home}
+    assert model[0].weight_orig.data_ptr() != address
+
+
+def test_sleeps_that_fail_pile_up_no_host_memory(home, monkeypatch):
+    model = nn.Sequential(*(nn.Linear(40, 40, device=home) for _ in range(4)))
+    sleeper, real, made = blit.Sleeper(model), relocation.start_copy, {}
+
+    def refuse(dsts, _):
+        made.update({dst.data_ptr(): dst for dst in dsts})
+        raise MemoryError
+
+    monkeypatch.setattr(relocation, "start_copy", refuse)
+    for _ in range(3):
+        with pytest.raises(MemoryError):
+            sleeper.sleep()
+    assert len(made) == 1
+    monkeypatch.setattr(relocation, "start_copy", real)
+    sleeper.sleep()
+    assert model[0].weight.data_ptr() == next(iter(made))
 
 
 def test_the_hosts_memory_is_used_again_unless_someone_has_a_view_of_it(home):

@@ -131,6 +131,28 @@ def test_only_the_elements_that_changed_go_back(device, dtype, of_b, monkeypatch
     torch.testing.assert_close(b, expected, rtol=0, atol=0, equal_nan=True)
 
 
+def test_writes_reach_views_of_one_buffer():
+    a, flat = nn.BatchNorm1d(2), torch.zeros(4, dtype=torch.double)
+    with blit.swapped(a, {"running_mean": flat[:2], "running_var": flat[2:]}, strict=False):
+        a(torch.tensor([[1.0, 2], [5, 8]]))
+    assert flat.tolist() == pytest.approx([0.3, 0.5, 0.8, 1.8])
+
+
+def test_a_part_of_another_model_that_the_body_puts_in_is_left_alone():
+    a, b, teacher = model_of(1), model_of(2), model_of(3)
+    with blit.swapped(a, b):
+        own, a[2] = a[2], teacher[2]
+    assert (values(own), values(b), values(teacher)) == ({1}, {2}, {3})
+
+
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+def test_a_script_module():
+    a, b = torch.jit.script(model_of(1)), torch.jit.script(model_of(2))
+    with blit.swapped(a, b):
+        assert values(a.double()) == {2}
+    assert (values(a), values(b), {p.dtype for p in a.parameters()}) == ({1}, {2}, {torch.double})
+
+
 def test_a_shadow_that_the_body_updates_itself_keeps_that():
     a, b = torch.zeros(2, dtype=torch.half), torch.ones(2)
     with blit.swapped([a], [b]):

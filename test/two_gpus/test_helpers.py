@@ -72,6 +72,27 @@ def test_host_memory_outlives_work_on_the_second(place):
         assert dst.eq(value).all()
 
 
+@pytest.mark.parametrize(("to", "of"), PAIRS[:2])
+def test_a_wait_that_does_not_block_orders_both_gpus(to, of):
+    dst, src = torch.zeros(MIB, device=to), torch.zeros(MIB, device=of)
+    for value, late in enumerate([to, to, of], 1):  # The first tests the link.
+        src.fill_(value)
+        with torch.cuda.device(late):
+            keep_busy()
+        blit.start_copy(dst, src).wait(non_blocking=True)
+        arrived = dst.clone()
+        src.fill_(-1)
+        assert arrived.eq(value).all()
+
+
+def test_a_model_that_lies_on_both_sleeps():
+    model = nn.Sequential(model_on("cuda:1"), model_on("cuda:0"))
+    before = described(model)
+    with blit.Sleeper(model):
+        assert all(weight.is_cpu for weight in model.parameters())
+    assert described(model) == before
+
+
 def test_the_switch_serves_the_second():
     def call():
         x = torch.randn(MIB).to("cuda:1").view(1024, -1)

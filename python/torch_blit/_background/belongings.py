@@ -17,7 +17,7 @@ class Belonging(NamedTuple):
     key: Hashable
     tensor: Tensor
     follows: Tensor | None = None
-    """The parameter on whose device it belongs, if it is new."""
+    """The tensor on whose device it belongs, if it is new."""
     gradient_of: Tensor | None = None
 
 
@@ -51,12 +51,12 @@ def _of_optimizer(optimizer: Optimizer) -> Iterator[Belonging]:
             place = id(optimizer), number, position
             yield from _of_parameter(place, parameter)
             for name, value in optimizer.state.get(parameter, {}).items():
-                follows = parameter if name != "step" or kernels_read_step else None
+                stays = name == "step" and not kernels_read_step
                 leaves: list[Any] = []
                 flatten(value, leaves)
                 for i, leaf in enumerate(leaves):
                     if isinstance(leaf, Tensor):
-                        yield Belonging((place, name, i), leaf, follows)
+                        yield Belonging((place, name, i), leaf, leaf if stays else parameter)
 
 
 def _with_parts(whole: Belonging) -> Iterator[Belonging]:

@@ -63,6 +63,7 @@ class Sleeper:
                 part.reshard()
         everything = belongings(self._owners)
         leaving = [b for b in everything if _sleeps(b.tensor.device) and not self._is_away(b)]
+        self._set_aside_all_but({storage_key(b.tensor) for b in everything if self._is_away(b)})
         gpus = {b.tensor.device for b in leaving if b.tensor.is_cuda}
         for gpu in gpus:
             torch.cuda.synchronize(gpu)  # Any stream may still be using them.
@@ -86,9 +87,12 @@ class Sleeper:
             return
         targets = []
         home_of: dict[int, torch.device] = {}
+        gpus = list(filter(_sleeps, set(self._homes.values())))
         for belonging in belongings(self._owners):
             key, tensor, follows, _ = belonging
-            home = self._homes.get(key) or home_of.get(id(follows), tensor.device)
+            of_newcomer = gpus[0] if follows is None and len(gpus) == 1 else tensor.device
+            leader = tensor if follows is None else follows
+            home = self._homes.get(key) or home_of.get(id(leader), of_newcomer)
             home_of[id(tensor)] = home
             if _sleeps(home) and (tensor.device != home or self._is_away(belonging)):
                 targets.append((belonging, home))
@@ -96,10 +100,8 @@ class Sleeper:
         for index, (leaf, device, dtype) in enumerate(self._leaves):
             if (leaf.device, leaf.dtype) == (device, dtype):
                 self._accumulators.restore(index, leaf)
-        spare: dict[int, list[Tensor]] = {}
-        for memory in self._in_use.values():
-            spare.setdefault(memory.numel(), []).append(memory)
-        self._homes, self._in_use, self._spare, self._leaves = None, {}, spare, []
+        self._set_aside_all_but(set())
+        self._homes, self._leaves = None, []
 
     def __enter__(self) -> "Sleeper":
         try:
@@ -115,6 +117,12 @@ class Sleeper:
     def _is_away(self, belonging: Belonging) -> bool:
         tensor = belonging.tensor
         return tensor.is_cpu and has_plain_memory(tensor) and storage_key(tensor) in self._in_use
+
+    def _set_aside_all_but(self, used: set[int]) -> None:
+        """Keeps the rest of the host's memory for the next sleep, or the next try."""
+        for key in self._in_use.keys() - used:
+            memory = self._in_use.pop(key)
+            self._spare.setdefault(memory.numel(), []).append(memory)
 
     def _allocate_on_host(self, size: int, host: torch.device) -> Tensor:
         spare = self._spare.get(size, [])

@@ -65,6 +65,7 @@ class _Exchange:
         self._has_ended = False
         self._versions: list[tuple[int, int]] | None = None  # Of the casts, once the body runs.
         self._rebindings: tuple[Rebindings, ...] = ()
+        self._written: list[Pair] | None = None
         self._has_taken_writes = False
         self._error: RuntimeError | None = None
         self._pieces: list[Pair] | None = None
@@ -104,10 +105,14 @@ class _Exchange:
             )
             self._rebindings = Rebindings(self._a, of_a, True), Rebindings(self._b, of_b, False)
         self._rebindings[0].take_values()
-        for (a, b), versions in zip(self._tensors(self._casts), self._versions, strict=True):
+        if self._written is None:  # Before any is taken, since views share their version.
+            casts = zip(self._tensors(self._casts), self._versions, strict=True)
             # If the body wrote `b` itself, `a` differs from it only by being stale.
-            if _version(a) != versions[0] or _version(b) == versions[1]:
-                take_changes(b, a)
+            self._written = [
+                (a, b) for (a, b), was in casts if _version(a) != was[0] or _version(b) == was[1]
+            ]
+        for a, b in self._written:
+            take_changes(b, a)
 
     def _swap_back_frugally(self, pairs: list[Pair]) -> None:
         with mode_for(pairs):

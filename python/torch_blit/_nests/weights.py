@@ -14,14 +14,24 @@ from torch_blit._ops.wrappers import is_foreign_wrapper
 Weights = Module | Mapping[Any, Tensor] | Iterable[Tensor]
 
 
-def _tensors_of(module: Module) -> dict[Any, Tensor]:
-    """Not state_dict(), whose hooks may hand out copies."""
-    named: dict[Any, Tensor] = dict(module.named_parameters(remove_duplicate=False))
+def _places_in(module: Module) -> dict[Any, tuple[Module, str]]:
+    """Not state_dict(), whose hooks may hand out copies. Parameters come first."""
+    parameters: dict[Any, tuple[Module, str]] = {}
+    buffers = {}
     for prefix, part in module.named_modules(remove_duplicate=False):
-        for key, buffer in part._buffers.items():
-            if buffer is not None and key not in part._non_persistent_buffers_set:
-                named[f"{prefix}.{key}" if prefix else key] = buffer
-    return named
+        start = f"{prefix}." if prefix else ""
+        parameters |= {start + name: (part, name) for name, _ in part._parameters.items()}
+        for name, _ in part._buffers.items():
+            if name not in part._non_persistent_buffers_set:
+                buffers[start + name] = part, name
+    return parameters | buffers
+
+
+def _entry_at(part: Module, name: str) -> Tensor | None:
+    for table in (part._parameters, part._buffers):
+        if name in table:
+            return table[name]
+    return None
 
 
 def _is_extra_state(key: Any) -> bool:
@@ -48,12 +58,14 @@ class Side:
         self.module = weights if isinstance(weights, Module) else None
         self._container: Any = weights if isinstance(weights, (dict, list)) else None
         self.reshard()
+        # Those of now, since the body may put another model's part in the place of one.
+        self._places = {} if self.module is None else _places_in(self.module)
         if isinstance(weights, Tensor):
             raise RuntimeError(
                 f"blit.swapped: {name} must be a Module, dict or list, but is a tensor"
             )
         if isinstance(weights, Module):
-            self.tensors = _tensors_of(weights)
+            self.tensors = self.entries()
         elif isinstance(weights, Mapping):
             self.tensors = {key: weights[key] for key in weights if not _is_extra_state(key)}
         else:
@@ -76,7 +88,7 @@ class Side:
 
     def refuse_packed_weights(self) -> None:
         for prefix, part in () if self.module is None else self.module.named_modules():
-            if any(isinstance(value, torch.ScriptObject) for value in vars(part).values()):
+            if any(type(value) is torch.ScriptObject for value in vars(part).values()):
                 raise RuntimeError(f"blit.swapped: {self.name} has packed weights in {prefix!r}")
 
     def keys_by_name(self) -> dict[Any, Any]:
@@ -97,18 +109,16 @@ class Side:
     def entries(self) -> dict[Any, Tensor]:
         """What it holds now, as far as that can be asked again."""
         if self.module is not None:
-            return _tensors_of(self.module)
+            found = {key: _entry_at(*place) for key, place in self._places.items()}
+            return {key: entry for key, entry in found.items() if entry is not None}
         given = self._container
         items = given.items() if isinstance(given, dict) else enumerate(given or ())
         return {key: item for key, item in items if isinstance(item, Tensor)}
 
     def bind(self, key: Any, tensor: Tensor) -> None:
         if self.module is not None:
-            prefix, _, name = key.rpartition(".")
-            with suppress(AttributeError):  # The body has taken it out.
-                part = self.module.get_submodule(prefix)
-                if name in part._parameters or name in part._buffers:
-                    setattr(part, name, tensor)
+            if _entry_at(*self._places[key]) is not None:
+                setattr(*self._places[key], tensor)
         elif self._container is not None:
             with suppress(LookupError):
                 if self._container[key] is not tensor:

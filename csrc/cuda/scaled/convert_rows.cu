@@ -1,5 +1,5 @@
-#include "csrc/cuda/scaled/formula.cuh"
 #include "csrc/cuda/rows.cuh"
+#include "csrc/cuda/scaled/formula.cuh"
 #include "csrc/cuda/strided.cuh"
 #include "csrc/cuda/walks.h"
 

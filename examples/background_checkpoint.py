@@ -65,7 +65,9 @@ class BackgroundSaver(Saver):
 
         def write() -> None:
             download.wait()
-            torch.save(self.snapshot, path)
+            # Not over the last one: a crash would lose both, and truncating holds Python's lock.
+            torch.save(self.snapshot, unfinished := path.with_suffix(".unfinished"))
+            unfinished.replace(path)
 
         self.writing: Future[None] = self.writer.submit(write)
 

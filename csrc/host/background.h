@@ -1,7 +1,7 @@
 // Work that goes on after its call has returned.
 //
 // A lane is one direction between two devices, and has two threads. The first issues the lane's
-// shares one after another, and never waits for one to end, so the link stays busy between calls.
+// shares one after another, and goes on to the next once the host's own part of one is done.
 // The second waits for their ends, and lets go of their memory, which may need Python's lock.
 #pragma once
 

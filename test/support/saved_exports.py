@@ -40,7 +40,7 @@ def parameters_of(function):
 def declarations():
     """Of the C++ header, without its comments and line breaks."""
     header = Path(torch_blit.__file__).parent / "include" / "torch_blit" / "ops.h"
-    text = re.sub(r"//.*|#.*|namespace .*", "", header.read_text())
+    text = re.sub(r"//.*|#.*|namespace .*|(?m:^} )", "", header.read_text())
     return [" ".join(each.split()) for each in text.split(";") if "(" in each]
 
 

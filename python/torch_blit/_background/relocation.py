@@ -10,7 +10,8 @@ from torch_blit._background.belongings import Belonging, is_wrapper
 from torch_blit._background.start_copy import Work, start_copy
 
 BATCH_BYTES = 128 << 20
-"""Python allocates and rebinds one batch while the link carries another."""
+"""Python allocates and rebinds one batch while the link carries another. Those for the host are
+four times as large, since the link pauses after each pageable download while its ring drains."""
 
 Allocate = Callable[[int, torch.device], Tensor]
 """So many bytes on a device."""
@@ -61,7 +62,7 @@ def _batches(groups: Iterable[_Group]) -> Iterator[list[_Group]]:
         batch.append(group)
         if has_plain_memory(first := group.members[0].tensor):
             size += first.untyped_storage().nbytes()
-        if size >= BATCH_BYTES:
+        if size >= BATCH_BYTES * (4 if group.device.type == "cpu" else 1):
             yield batch
             batch, size = [], 0
     yield batch

@@ -40,7 +40,8 @@ def units_of(builds: list[Path]) -> dict[tuple[str, Flags], list[Path]]:
     flags.update(dict.fromkeys(ROOT.glob("test/fuzz/*.cpp"), library_flags))
     # It needs CUDA's headers, as the library's own units do where CUDA is built.
     with_cuda = [each for each in flags.values() if any("cuda" in flag for flag in each)]
-    flags.update({ROOT / "test/two_gpus/double.cpp": each for each in with_cuda[:1]})
+    if with_cuda:
+        flags[ROOT / "test/two_gpus/double.cpp"] = with_cuda[0]
     units: dict[tuple[str, Flags], list[Path]] = {}
     for source, its_flags in flags.items():
         units.setdefault((unit_of(source), its_flags), []).append(source)

@@ -146,6 +146,7 @@ def test_a_part_of_another_model_that_the_body_puts_in_is_left_alone():
 
 
 @pytest.mark.filterwarnings("ignore:.*deprecated")
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this PyTorch has no torch.jit.script")
 def test_a_script_module():
     a, b = torch.jit.script(model_of(1)), torch.jit.script(model_of(2))
     with blit.swapped(a, b):

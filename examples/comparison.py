@@ -19,19 +19,23 @@ Job = Callable[[], Any]
 class Options:
     device: str
     small: bool
+    model: str | None = None
 
     @property
     def on_gpu(self) -> bool:
         return self.device == "cuda"
 
 
-def options(description: str | None) -> Options:
+def options(description: str | None, takes_a_model: bool = False) -> Options:
     has_gpu = bool(blit.build_info.cuda) and torch.cuda.is_available()
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cuda" if has_gpu else "cpu")
     parser.add_argument("--small", action="store_true", help="use a size that takes a moment")
-    arguments = parser.parse_args()
-    return Options(arguments.device, arguments.small)
+    if takes_a_model:
+        parser.add_argument(
+            "--model", help="a Hugging Face model or folder (default: a random one)"
+        )
+    return Options(**vars(parser.parse_args()))
 
 
 def _run(prepare: Callable[[], Job], on_gpu: bool, rounds: int) -> tuple[Any, str]:

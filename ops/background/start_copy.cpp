@@ -1,10 +1,11 @@
 // start_copy. It checks and locates its entries at the call, and leaves them to the lanes.
-#include "csrc/lists/start_copy.h"
+#include "ops/background/start_copy.h"
 
 #include <ATen/core/grad_mode.h>
 #include <c10/core/InferenceMode.h>
 #include <torch/custom_class.h>
 
+#include "csrc/lists/start_copy.h"
 #include "ops/include/torch_blit/ops.h"
 #include "ops/runtime/list_entries.h"
 
@@ -87,6 +88,8 @@ Background::Share share_of(Background::Direction direction, std::vector<Entry> e
           }};
 }
 
+}  // namespace
+
 std::shared_ptr<Progress> start_copy(at::TensorList dst_tensors, at::TensorList src_tensors) {
   const ListArgument dsts{"dsts", dst_tensors};
   const ListArgument srcs{"srcs", src_tensors};
@@ -126,7 +129,6 @@ std::shared_ptr<Progress> start_copy(at::TensorList dst_tensors, at::TensorList 
   return Background::shared().start(std::move(shares), storages, warn_of);
 }
 
-// False if the time ran out first.
 bool wait_for(Progress& progress, bool non_blocking, std::chrono::milliseconds patience) {
   if (!progress.reaches(non_blocking ? Stage::Issued : Stage::Finished, patience)) return false;
   for ([[maybe_unused]] const SharedFence& end : progress.ends()) {
@@ -140,6 +142,8 @@ bool wait_for(Progress& progress, bool non_blocking, std::chrono::milliseconds p
   }
   return true;
 }
+
+namespace {
 
 // Python waits a moment at a time, to notice signals.
 struct ScriptWork : torch::CustomClassHolder {

@@ -11,6 +11,7 @@ from torch_blit._explain import Explanation, explain
 from torch_blit._library import build_info, cmake_prefix_path
 from torch_blit._nests.swapped import swapped
 from torch_blit._nests.to import to
+from torch_blit._offload.offload import Offloading, offload
 from torch_blit._ops.lists import copy_blocks_, foreach_copy_, foreach_fill_, foreach_swap_
 from torch_blit._ops.scaled import convert_, foreach_convert_, quantize_
 from torch_blit._ops.tensors import (
@@ -32,6 +33,7 @@ __version__ = build_info.version
 
 __all__ = [
     "Explanation",
+    "Offloading",
     "Report",
     "Sleeper",
     "Work",
@@ -55,6 +57,7 @@ __all__ = [
     "foreach_swap_",
     "get_transfer_threads",
     "is_enabled",
+    "offload",
     "peer_copy_",
     "pin_",
     "quantize_",

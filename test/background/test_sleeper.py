@@ -142,17 +142,17 @@ def test_parts_that_are_added_or_renamed_while_asleep_wake_too(home):
 
 def test_sleeps_that_fail_pile_up_no_host_memory(home, monkeypatch):
     model = nn.Sequential(*(nn.Linear(40, 40, device=home) for _ in range(4)))
-    sleeper, real, made = blit.Sleeper(model), relocation.start_copy, {}
+    sleeper, real, made = blit.Sleeper(model), relocation.start_copy, []
 
     def refuse(dsts, _):
-        made.update({dst.data_ptr(): dst for dst in dsts})
+        made.append({dst.data_ptr(): dst for dst in dsts})
         raise MemoryError
 
     monkeypatch.setattr(relocation, "start_copy", refuse)
     for _ in range(3):
         with pytest.raises(MemoryError):
             sleeper.sleep()
-    assert len(made) == 1
+    assert made[0].keys() == made[1].keys() == made[2].keys()
     monkeypatch.setattr(relocation, "start_copy", real)
     sleeper.sleep()
     assert model[0].weight.data_ptr() == next(iter(made))

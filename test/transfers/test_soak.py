@@ -5,6 +5,7 @@ TORCH_BLIT_SOAK_SECONDS says for how long, and PYTORCH_CUDA_ALLOC_CONF with whic
 
 import ctypes
 import gc
+import json
 import os
 import random
 import threading
@@ -15,7 +16,8 @@ from functools import partial
 
 import pytest
 import torch
-from support import GPUS, MIB, finish, needs_gpu, resident_bytes
+from support import GPUS, MIB, ROOT, finish, needs_gpu, resident_bytes
+from support.serving import python
 
 import torch_blit as blit
 from torch_blit._tuning import tuned
@@ -177,3 +179,11 @@ def test_nothing_is_wrong_hangs_or_leaks(gpus):
     # The first rounds load kernels and start threads' pools.
     assert (memory[-1]["gpu"], memory[-1]["pinned"]) == (memory[0]["gpu"], memory[0]["pinned"])
     assert memory[-1]["host"] - memory[1]["host"] < 64 * MIB
+
+
+def test_the_background_outlasts_ctrl_c_forks_captures_and_exit(device):
+    seconds = SECONDS / (4 if device == "cuda" else 8)
+    counts = json.loads(python(ROOT / "test/background/soak.py", device, str(seconds)).stdout)
+    print(counts)
+    assert counts.pop("threads that lasted") == 4
+    assert set(counts) == {"right", "interrupt", "fork", *["capture"] * (device == "cuda")}

@@ -14,6 +14,7 @@ from torch.nn import Module, Parameter
 
 from torch_blit._nests.request import OUR_DEVICES, Request, takes_a_dtype
 from torch_blit._nests.views import has_tangent, view_key
+from torch_blit._offload.detour import is_offloaded
 from torch_blit._ops.lists import foreach_copy_
 from torch_blit._ops.tensors import to_copy
 
@@ -44,6 +45,8 @@ def _replaces_parameters() -> bool:
 def _list_tensors(module: Module, tensors: list[Tensor], seen: set[Module]) -> None:
     """In the order of `_apply`. A buffer with a history keeps it by moving PyTorch's way."""
     seen.add(module)
+    if is_offloaded(module):  # It refuses to move, and might not fit.
+        return
     for child in module._modules.values():
         if child is not None and child not in seen:
             _list_tensors(child, tensors, seen)

@@ -1,0 +1,127 @@
+"""One block's weights on the device, and their stay in the block's Modules."""
+
+import operator
+from contextlib import suppress
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import Parameter
+
+from torch_blit._background.belongings import is_wrapper
+from torch_blit._background.start_copy import Work
+from torch_blit._nests.pairs import writing_mode
+from torch_blit._nests.to import to
+from torch_blit._offload.leaves import leaves_of, outline_of, room_for
+from torch_blit._offload.placement import HOST
+from torch_blit._offload.survey import Block
+from torch_blit._ops.tensors import copy_, to_copy
+
+_Shipment: Any = torch.classes.blit._Shipment
+
+
+def _stand_in_for(weight: Any, take: Any) -> Any:
+    if type(weight) is Parameter or not is_wrapper(weight):
+        stand_in = Tensor._make_subclass(type(weight), take(), weight.requires_grad)
+        stand_in.__dict__ = weight.__dict__
+        return stand_in
+    with torch._C._InferenceMode(False):
+        stand_in = outline_of(weight)(take)
+    vars(stand_in).update(vars(weight) | vars(stand_in))
+    return stand_in.requires_grad_(weight.requires_grad)
+
+
+def _write_back(leaf: Tensor, values: Tensor) -> None:
+    with writing_mode(leaf.is_inference()):
+        if (leaf.shape, leaf.stride(), leaf.dtype) == (values.shape, values.stride(), values.dtype):
+            copy_(leaf.detach(), values.detach())
+        else:
+            leaf.data = to_copy(values.detach(), HOST)
+
+
+class Lease:
+    """Each step may be interrupted and done again."""
+
+    def __init__(self, block: Block) -> None:
+        self.block = block
+        self._entries = block.weights()
+        self._weights = {id(weight): weight for weight in self._entries if weight is not None}
+        self._leaves = leaves_of(self._weights.values())
+        *self._offsets, self.bytes = accumulate(map(room_for, self._leaves), initial=0)
+        self.memory: Tensor | None = None
+        self.begin = 0
+        self.users: set[object] = set()
+        self.views: list[Tensor] = []
+        self.is_bound = False
+        self._is_spent = False
+        self._stand_ins: dict[int, Any] = {}
+        self._shipment: Any = None
+
+    def start(self, memory: Tensor, begin: int) -> None:
+        self.memory, self.begin = memory, begin
+        self._shipment = _Shipment(self._leaves, memory, [begin + at for at in self._offsets])
+
+    def is_fresh(self) -> bool:
+        if self._is_spent:
+            return False
+        entries = self.block.weights()
+        is_same = len(entries) == len(self._entries) and all(
+            map(operator.is_, entries, self._entries)
+        )
+        return is_same and bool(self._shipment.is_of(leaves_of(self._weights.values())))
+
+    @cached_property
+    def sources(self) -> list[Tensor]:
+        """The host's memory of each view, wherever its weight is pointed later."""
+        return list(self._shipment.sources())
+
+    def view_of(self, source: Tensor, position: int) -> Tensor | None:
+        is_there = position < len(self.sources) and self.sources[position].is_set_to(source)
+        return self.views[position] if is_there else None
+
+    def bind(self) -> None:
+        if not self._stand_ins:
+            self.views = self._shipment.lend()
+            take = iter(self.views).__next__
+            self._stand_ins = {key: _stand_in_for(w, take) for key, w in self._weights.items()}
+        # The host waits too. A pinned weight could otherwise be written before it has been read.
+        Work(self._shipment).wait()
+        self.is_bound = True
+        for (table, name), weight in zip(self.block.places, self._entries, strict=True):
+            if weight is not None:
+                table[name] = self._stand_ins[id(weight)]
+
+    def unbind(self) -> None:
+        """Gives the Modules their own weights again, with what the block has done to them."""
+        origins = {id(stand_in): self._weights[key] for key, stand_in in self._stand_ins.items()}
+        for (table, name), weight in zip(self.block.places, self._entries, strict=True):
+            if id(now := table.get(name)) in origins:
+                table[name] = origins[id(now)]
+            elif now is not weight and isinstance(now, Parameter) and not now.is_cpu:
+                table[name] = Parameter(to(now.detach(), HOST), now.requires_grad)
+        try:
+            self._keep_writes()
+        except Exception:  # Unlike Ctrl-C, it would only happen again.
+            self.is_bound = False
+            raise
+        self.is_bound = False
+
+    def _keep_writes(self) -> None:
+        views = iter(self.views)
+        for key, stand_in in self._stand_ins.items():
+            for position, values in enumerate(leaves_of((stand_in,))):
+                view = next(views)
+                if stand_in._version or view._version or not values.is_set_to(view):
+                    self._is_spent = True
+                    _write_back(leaves_of([self._weights[key]])[position], values)
+
+    def drop(self) -> None:
+        """Afterwards its memory may be used again."""
+        self._stand_ins, self.views, self._is_spent = {}, [], True
+        if self._shipment is not None:
+            self._shipment.reclaim()
+            with suppress(RuntimeError):  # If the upload failed, whoever needed it has been told.
+                Work(self._shipment).wait()
+        self._shipment = self.memory = None

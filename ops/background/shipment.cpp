@@ -28,7 +28,8 @@ class Shipment : public torch::CustomClassHolder {
  public:
   // Each copy starts at its offset in bytes, and has the strides that Tensor.to would give it.
   Shipment(const std::vector<at::Tensor>& sources, const at::Tensor& buffer,
-           const std::vector<int64_t>& offsets) {
+           const std::vector<int64_t>& offsets)
+      : originals_(sources) {
     const c10::InferenceMode counts_versions(false);
     for (size_t i = 0; i < sources.size(); ++i) {
       const at::Tensor& source = sources_.emplace_back(sources[i].tensor_data());
@@ -49,11 +50,10 @@ class Shipment : public torch::CustomClassHolder {
 
   std::vector<at::Tensor> sources() const { return sources_; }
 
-  // Whether these are the tensors that were sent, and have not been written since.
-  bool is_of(const std::vector<at::Tensor>& tensors) const {
-    if (tensors.size() != sources_.size()) return false;
-    for (size_t i = 0; i < tensors.size(); ++i) {
-      const at::Tensor& now = tensors[i];
+  // Whether the tensors that were sent have been neither written nor pointed elsewhere since.
+  bool is_up_to_date() const {
+    for (size_t i = 0; i < originals_.size(); ++i) {
+      const at::Tensor& now = originals_[i];
       const at::Tensor& sent = sources_[i];
       if (!now.is_alias_of(sent) || now.storage_offset() != sent.storage_offset() ||
           now.dtype() != sent.dtype() || now.sizes() != sent.sizes() ||
@@ -94,7 +94,8 @@ class Shipment : public torch::CustomClassHolder {
   }
 
  private:
-  std::vector<at::Tensor> sources_;
+  std::vector<at::Tensor> originals_;
+  std::vector<at::Tensor> sources_;  // Their memory, as it was sent.
   std::vector<int64_t> versions_;
   std::vector<at::Tensor> copies_;
   std::vector<c10::weak_intrusive_ptr<c10::StorageImpl>> loans_;
@@ -106,7 +107,7 @@ TORCH_LIBRARY_FRAGMENT(blit, m) {
       .def(torch::init<std::vector<at::Tensor>, at::Tensor, std::vector<int64_t>>())
       .def("wait", &Shipment::wait)
       .def("sources", &Shipment::sources)
-      .def("is_of", &Shipment::is_of)
+      .def("is_up_to_date", &Shipment::is_up_to_date)
       .def("lend", &Shipment::lend)
       .def("reclaim", &Shipment::reclaim);
 }

@@ -55,20 +55,22 @@ def test_a_peft_adapter_trains_and_merges(device, reentrant, first, overspending
         if reentrant is not None:
             model.gradient_checkpointing_enable({"use_reentrant": reentrant})
         if offloads and first == "offloaded":
-            offloading = blit.offload(model, device)
+            blit.offload(model, device)
         model = peft.get_peft_model(model, peft.LoraConfig(r=2, target_modules="all-linear"))
         if offloads and first == "adapted":
-            offloading = blit.offload(model, device)
+            blit.offload(model, device)
         optimizer = torch.optim.AdamW(model.to(device).train().parameters(), 0.01)
         for _ in range(2):
             model(text, labels=text, use_cache=False).loss.backward()
             optimizer.step()
             optimizer.zero_grad()
         with torch.no_grad():
-            logits = model.eval()(text).logits
-        if offloads:
-            offloading.remove()
-        results.append([logits, model.cpu().merge_and_unload().state_dict()])
+            logits = [model.eval()(text).logits]
+            for change in (model.merge_adapter, model.unmerge_adapter):
+                change()
+                logits.append(model(text).logits)
+            model = model.merge_and_unload()
+            results.append([*logits, model(text).logits, model.state_dict()])
     assert_same(*results)
     assert not overspending
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import Module
 
 from torch_blit._offload.budget import share_out
-from torch_blit._offload.detour import CALL, Detour, Host, MoveGuard
+from torch_blit._offload.detour import CALL, MERGES, Detour, Host, MoveGuard
 from torch_blit._offload.order import Order
 from torch_blit._offload.placement import pin, place
 from torch_blit._offload.survey import Block, Fingerprint, Survey, has_forward
@@ -64,6 +64,8 @@ class Arrangement:
             self.parts[block] = [Detour(part, "forward", host) for part in parts]
             self.block_of |= dict.fromkeys(parts, block)
             self._detours += self.parts[block]
+            mergers = [part for part in parts if all(hasattr(type(part), m) for m in MERGES)]
+            self._detours += (Detour(part, name, host) for part in mergers for name in MERGES)
         above = [module for module, blocks in survey.blocks_under.items() if blocks]
         self._detours += self._calls.values()
         self._detours += (Detour(m, "forward", host) for m in above if has_forward(m))

@@ -16,11 +16,14 @@ from torch.nn import Module
 CALL = "_compiled_call_impl"
 """What `Module.__call__` tries first. It is outside the Module's hooks and its compiled code."""
 
+MERGES = ("merge", "unmerge")
+"""With these, PEFT's layers add an adapter on the device to a weight, through `.data`."""
+
 
 class Host(Protocol):
     device: torch.device
 
-    def enter(self, token: Hashable, module: Module, is_whole_call: bool) -> None: ...
+    def enter(self, token: Hashable, module: Module, method: str) -> None: ...
     def leave(self, token: Hashable) -> None: ...
 
 
@@ -44,7 +47,7 @@ class Detour:
             return method(*args, **kwargs)
         try:
             try:
-                host.enter(token, module, self._name == CALL)
+                host.enter(token, module, self._name)
                 return method(*args, **kwargs)
             finally:
                 host.leave(token)

@@ -8,7 +8,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import Parameter
+from torch.autograd.graph import increment_version
+from torch.nn import Module, Parameter
 
 from torch_blit._background.belongings import is_wrapper
 from torch_blit._background.start_copy import Work
@@ -33,6 +34,10 @@ def _stand_in_for(weight: Any, take: Any) -> Any:
     return stand_in.requires_grad_(weight.requires_grad)
 
 
+def _are_the_same(these: list[Any], those: list[Any]) -> bool:
+    return len(these) == len(those) and all(map(operator.is_, these, those))
+
+
 def _write_back(leaf: Tensor, values: Tensor) -> None:
     with writing_mode(leaf.is_inference()):
         if (leaf.shape, leaf.stride(), leaf.dtype) == (values.shape, values.stride(), values.dtype):
@@ -55,7 +60,7 @@ class Lease:
         self.users: set[object] = set()
         self.views: list[Tensor] = []
         self.is_bound = False
-        self._is_spent = False
+        self._has_arrived = self._is_spent = False
         self._stand_ins: dict[int, Any] = {}
         self._shipment: Any = None
 
@@ -64,13 +69,12 @@ class Lease:
         self._shipment = _Shipment(self._leaves, memory, [begin + at for at in self._offsets])
 
     def is_fresh(self) -> bool:
-        if self._is_spent:
-            return False
-        entries = self.block.weights()
-        is_same = len(entries) == len(self._entries) and all(
-            map(operator.is_, entries, self._entries)
+        return (
+            not self._is_spent
+            and _are_the_same(self.block.weights(), self._entries)
+            and _are_the_same(leaves_of(self._weights.values()), self._leaves)
+            and bool(self._shipment.is_up_to_date())
         )
-        return is_same and bool(self._shipment.is_of(leaves_of(self._weights.values())))
 
     @cached_property
     def sources(self) -> list[Tensor]:
@@ -88,10 +92,14 @@ class Lease:
             self._stand_ins = {key: _stand_in_for(w, take) for key, w in self._weights.items()}
         # The host waits too. A pinned weight could otherwise be written before it has been read.
         Work(self._shipment).wait()
-        self.is_bound = True
+        self._has_arrived = self.is_bound = True
         for (table, name), weight in zip(self.block.places, self._entries, strict=True):
             if weight is not None:
                 table[name] = self._stand_ins[id(weight)]
+
+    def note_written(self, module: Module) -> None:
+        own = set(map(id, module.parameters()))
+        increment_version([each for each in self._stand_ins.values() if id(each) in own])
 
     def unbind(self) -> None:
         """Gives the Modules their own weights again, with what the block has done to them."""
@@ -122,6 +130,7 @@ class Lease:
         self._stand_ins, self.views, self._is_spent = {}, [], True
         if self._shipment is not None:
             self._shipment.reclaim()
+        if self._shipment is not None and not self._has_arrived:
             with suppress(RuntimeError):  # If the upload failed, whoever needed it has been told.
                 Work(self._shipment).wait()
         self._shipment = self.memory = None

@@ -22,7 +22,9 @@ def _can_be_opened(tensor: Tensor) -> bool:
 def leaves_of(tensors: Iterable[Any]) -> list[Tensor]:
     leaves = []
     for tensor in tensors:
-        if _can_be_opened(tensor):
+        if type(tensor) is Parameter:
+            leaves.append(tensor)
+        elif _can_be_opened(tensor):
             leaves += leaves_of(getattr(tensor, name) for name in tensor.__tensor_flatten__()[0])
         elif isinstance(tensor, Tensor):
             leaves.append(tensor)

@@ -13,6 +13,7 @@ from torch.nn import Module
 
 from torch_blit._nests.to import to
 from torch_blit._offload.arrangement import Arrangement, Settings
+from torch_blit._offload.detour import CALL, MERGES
 from torch_blit._offload.lease import Lease
 from torch_blit._offload.order import Order
 from torch_blit._offload.placement import HOST
@@ -82,7 +83,7 @@ class Streamer:
                     unpin_(tensor)
             self.arrangement, self._window = None, Window(self.device, 0)
 
-    def enter(self, token: Hashable, module: Module, is_whole_call: bool) -> None:
+    def enter(self, token: Hashable, module: Module, method: str) -> None:
         with self._lock, torch._C._DisableFuncTorch():
             backward = self._join_backward()
             if not self._visits and not self._arranged().fits(module):
@@ -91,7 +92,12 @@ class Streamer:
             visit = self._open(token, module)
             if (block := self._arranged().block_of.get(module)) is None:
                 return
-            records = torch.is_grad_enabled()
+            if method in MERGES:
+                self._take(token, block)
+                if visit.lease is not None:
+                    visit.lease.note_written(module)
+                return
+            is_whole_call, records = method == CALL, torch.is_grad_enabled()
             # The cache would keep a cast of every weight. Resident blocks must compile alike.
             if not records and torch.is_autocast_enabled(self.device.type):
                 visit.had_autocast_cache = torch.is_autocast_cache_enabled()

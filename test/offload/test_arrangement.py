@@ -6,6 +6,7 @@ import inspect
 import itertools
 import pickle
 import re
+from contextlib import suppress
 
 import pytest
 import torch
@@ -143,20 +144,22 @@ def test_bad_input_changes_nothing(device, message):
 
 
 def test_a_failure_at_any_line_leaves_the_model_as_it_was(device):
+    def fails(model, line):
+        failures = []
+        with suppress(MemoryError), failing_at_line(line, MemoryError, failures):
+            blit.offload(model, device, pin=True)
+        return bool(failures)
+
     model = Stack(2)
     model.first.weight.grad = torch.ones(32, 32)
     before = facts(model)
     for line in itertools.count(0, 23):
-        failures = []
-        try:
-            with failing_at_line(line, MemoryError, failures):
-                blit.offload(model, device, pin=True)
-        except MemoryError:
-            assert facts(model) == before
-            assert model.first.weight.grad.is_cpu
-            assert not model.blocks[1].gain.is_pinned()
-        if not failures:
+        if not fails(Stack(2), line + 9):  # In its last lines it has succeeded.
             break
+        assert fails(model, line)
+        assert facts(model) == before
+        assert model.first.weight.grad.is_cpu
+        assert not model.blocks[1].gain.is_pinned()
     assert line > 200
 
 

@@ -77,10 +77,10 @@ class Streamer:
             if self.arrangement is None:
                 return
             self.arrangement.retire()
-            to(self.settings.model, HOST)
             for tensor in self._pinned.values():
                 if tensor.is_cpu:
                     unpin_(tensor)
+            to(self.settings.model, HOST)
             self.arrangement, self._window = None, Window(self.device, 0)
 
     def enter(self, token: Hashable, module: Module, method: str) -> None:

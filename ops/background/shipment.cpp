@@ -24,6 +24,10 @@ int64_t version_of(const at::Tensor& tensor) {
   return tensor.is_inference() ? 0 : tensor._version();
 }
 
+bool have_one_layout(const at::Tensor& a, const at::Tensor& b) {
+  return a.dtype() == b.dtype() && a.sizes() == b.sizes() && a.strides() == b.strides();
+}
+
 class Shipment : public torch::CustomClassHolder {
  public:
   // Each copy starts at its offset in bytes, and has the strides that Tensor.to would give it.
@@ -44,10 +48,6 @@ class Shipment : public torch::CustomClassHolder {
     progress_ = start_copy(copies_, sources_);
   }
 
-  bool wait(bool non_blocking, int64_t milliseconds) const {
-    return wait_for(*progress_, non_blocking, std::chrono::milliseconds(milliseconds));
-  }
-
   std::vector<at::Tensor> sources() const { return sources_; }
 
   // Whether the tensors that were sent have been neither written nor pointed elsewhere since.
@@ -56,14 +56,14 @@ class Shipment : public torch::CustomClassHolder {
       const at::Tensor& now = originals_[i];
       const at::Tensor& sent = sources_[i];
       if (!now.is_alias_of(sent) || now.storage_offset() != sent.storage_offset() ||
-          now.dtype() != sent.dtype() || now.sizes() != sent.sizes() ||
-          now.strides() != sent.strides() || version_of(now) != versions_[i])
+          !have_one_layout(now, sent) || version_of(now) != versions_[i])
         return false;
     }
     return true;
   }
 
-  // The copies, each on a storage of its own, which lives for as long as anyone has a view of it.
+  // The copies, for the current stream. Each is on a storage of its own, which lives for as long as
+  // anyone has a view of it.
   std::vector<at::Tensor> lend() {
     const c10::InferenceMode counts_versions(false);
     std::vector<at::Tensor> lent;
@@ -76,7 +76,22 @@ class Shipment : public torch::CustomClassHolder {
       loans_.push_back(storage.getWeakStorageImpl());
       lent.push_back(tensor_on(storage, copy.dtype(), copy.sizes(), copy.strides()));
     }
+    while (!wait_for(*progress_, /*non_blocking=*/true, kLong)) {
+    }
     return lent;
+  }
+
+  // Once the block has returned: the positions of the loans that it wrote, or pointed elsewhere.
+  std::vector<int64_t> changed(const std::vector<at::Tensor>& lent) const {
+    await_arrival();  // Or a pinned source could be written before it has been read.
+    std::vector<int64_t> positions;
+    for (size_t i = 0; i < lent.size(); ++i) {
+      const at::Tensor& copy = copies_.at(i);
+      if (version_of(lent[i]) != 0 || lent[i].const_data_ptr() != copy.const_data_ptr() ||
+          !have_one_layout(lent[i], copy))
+        positions.push_back(static_cast<int64_t>(i));
+    }
+    return positions;
   }
 
   // A view that is still in use, as when a block returns a part of its weight, gets other memory.
@@ -91,9 +106,19 @@ class Shipment : public torch::CustomClassHolder {
       torch_blit::copy_(own, bytes);
       kept.set_data_ptr_noswap(own.storage().set_data_ptr({}));
     }
+    await_arrival();
   }
 
  private:
+  static constexpr std::chrono::hours kLong{1};
+
+  void await_arrival() const {
+    while (!progress_->reaches(Progress::Stage::Issued, kLong)) {
+    }
+    if (progress_->has_ended()) return;
+    for (const SharedFence& end : progress_->ends()) end->wait();
+  }
+
   std::vector<at::Tensor> originals_;
   std::vector<at::Tensor> sources_;  // Their memory, as it was sent.
   std::vector<int64_t> versions_;
@@ -105,10 +130,10 @@ class Shipment : public torch::CustomClassHolder {
 TORCH_LIBRARY_FRAGMENT(blit, m) {
   m.class_<Shipment>("_Shipment")
       .def(torch::init<std::vector<at::Tensor>, at::Tensor, std::vector<int64_t>>())
-      .def("wait", &Shipment::wait)
       .def("sources", &Shipment::sources)
       .def("is_up_to_date", &Shipment::is_up_to_date)
       .def("lend", &Shipment::lend)
+      .def("changed", &Shipment::changed)
       .def("reclaim", &Shipment::reclaim);
 }
 

@@ -155,7 +155,7 @@ def test_sleeps_that_fail_pile_up_no_host_memory(home, monkeypatch):
     assert made[0].keys() == made[1].keys() == made[2].keys()
     monkeypatch.setattr(relocation, "start_copy", real)
     sleeper.sleep()
-    assert model[0].weight.data_ptr() == next(iter(made))
+    assert model[0].weight.data_ptr() in made[0]
 
 
 def test_the_hosts_memory_is_used_again_unless_someone_has_a_view_of_it(home):

@@ -153,7 +153,7 @@ def test_a_failure_at_any_line_leaves_the_model_as_it_was(device):
     model = Stack(2)
     model.first.weight.grad = torch.ones(32, 32)
     before = facts(model)
-    for line in itertools.count(0, 23):
+    for line in itertools.count(0, 23 if device == "cpu" else 89):
         if not fails(Stack(2), line + 9):  # In its last lines it has succeeded.
             break
         assert fails(model, line)

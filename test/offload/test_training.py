@@ -149,10 +149,10 @@ def test_a_change_between_forward_and_backward(device):
         loss.backward()
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         model(x, call=lambda block, x: (block(x), x.mul_(2))[0]).sum().backward()
-    loss = model(x).sum()
+    loss = model.blocks[3](x.requires_grad_()).sum()
     offloading.remove()
     with pytest.raises(RuntimeError, match=r"remove\(\) has been called"):
-        torch.autograd.grad(loss, model.blocks[1].adapter[0].weight)
+        torch.autograd.grad(loss, x)
 
 
 def test_a_backward_that_fails_gives_the_weights_back(device):

@@ -1,7 +1,6 @@
 """One block's weights on the device, and their stay in the block's Modules."""
 
 import operator
-from contextlib import suppress
 from functools import cached_property
 from itertools import accumulate
 from typing import Any
@@ -12,7 +11,6 @@ from torch.autograd.graph import increment_version
 from torch.nn import Module, Parameter
 
 from torch_blit._background.belongings import is_wrapper
-from torch_blit._background.start_copy import Work
 from torch_blit._nests.pairs import writing_mode
 from torch_blit._nests.to import to
 from torch_blit._offload.leaves import leaves_of, outline_of, room_for
@@ -60,7 +58,7 @@ class Lease:
         self.users: set[object] = set()
         self.views: list[Tensor] = []
         self.is_bound = False
-        self._has_arrived = self._is_spent = False
+        self._is_spent = False
         self._stand_ins: dict[int, Any] = {}
         self._shipment: Any = None
 
@@ -90,9 +88,7 @@ class Lease:
             self.views = self._shipment.lend()
             take = iter(self.views).__next__
             self._stand_ins = {key: _stand_in_for(w, take) for key, w in self._weights.items()}
-        # The host waits too. A pinned weight could otherwise be written before it has been read.
-        Work(self._shipment).wait()
-        self._has_arrived = self.is_bound = True
+        self.is_bound = True
         for (table, name), weight in zip(self.block.places, self._entries, strict=True):
             if weight is not None:
                 table[name] = self._stand_ins[id(weight)]
@@ -117,20 +113,19 @@ class Lease:
         self.is_bound = False
 
     def _keep_writes(self) -> None:
-        views = iter(self.views)
-        for key, stand_in in self._stand_ins.items():
-            for position, values in enumerate(leaves_of((stand_in,))):
-                view = next(views)
-                if stand_in._version or view._version or not values.is_set_to(view):
-                    self._is_spent = True
-                    _write_back(leaves_of([self._weights[key]])[position], values)
+        leaves = leaves_of(self._stand_ins.values())
+        changed = self._shipment.changed(leaves)
+        for stand_in in self._stand_ins.values():
+            if stand_in._version:  # The leaves of a subclass may not have counted the write.
+                own = set(map(id, leaves_of([stand_in])))
+                changed += [position for position, leaf in enumerate(leaves) if id(leaf) in own]
+        for position in changed:
+            self._is_spent = True
+            _write_back(self._leaves[position], leaves[position])
 
     def drop(self) -> None:
         """Afterwards its memory may be used again."""
         self._stand_ins, self.views, self._is_spent = {}, [], True
         if self._shipment is not None:
             self._shipment.reclaim()
-        if self._shipment is not None and not self._has_arrived:
-            with suppress(RuntimeError):  # If the upload failed, whoever needed it has been told.
-                Work(self._shipment).wait()
         self._shipment = self.memory = None

@@ -159,6 +159,7 @@ class Streamer:
             if current is None or (task := self._join_backward()) is None:
                 return None
             self._give_up_all_but(task, current)
+            self._window.follow_stream()
             if self._visits[task].lease is None:
                 self._take(task, current)
             return self._visits[task].lease

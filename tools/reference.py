@@ -12,7 +12,7 @@ HEADING = """\
 # API reference
 
 The functions and classes of `torch_blit`.
-[Operators](operators.md), [Scaled casts](scaled.md) and
+[Operators](operators.md), [Scaled casts](scaled.md), [Large models](offload.md) and
 [Transfers in the background](background.md) have the full rules.
 `make reference` writes this page from the docstrings.
 """

@@ -6,6 +6,7 @@ import inspect
 import itertools
 import pickle
 import re
+import weakref
 from contextlib import suppress
 
 import pytest
@@ -176,8 +177,9 @@ def test_it_refuses_moves_and_a_second_offloading(device):
     for move in moves + [model.cpu] * (device == "cuda"):
         with pytest.raises(RuntimeError, match="cannot be moved or cast"):
             move()
-    with pytest.raises(RuntimeError, match="offloaded already"):
-        blit.offload(outer, device)
+    for relative in (outer, nn.Sequential(*model.blocks[:2]), model.blocks[3]):
+        with pytest.raises(RuntimeError, match="offloaded already"):
+            blit.offload(relative, device)
     assert facts(model) == before
     assert_alike(model, resident, batch(device).half())
 
@@ -221,6 +223,33 @@ def test_a_copy_is_an_ordinary_model_of_its_own(device, clone):
     other = clone(model).to(device)
     model.blocks[4].gain.data.zero_()
     assert_alike(other, resident, batch(device))
+
+
+def test_a_shallow_copy_runs_its_own_modules(device):
+    model = Stack()
+    resident, _ = twins(model, device)
+    copies = copy.copy(model), copy.copy(resident)
+    for each in copies:
+        each._modules = each._modules | {"blocks": each.blocks[:3]}
+    assert_alike(*copies, batch(device))
+
+
+def test_weights_that_are_replaced_are_freed_at_once(device):
+    model = Stack()
+    resident, _ = twins(model, device)
+    assert_alike(model, resident, batch(device))
+    old = [weakref.ref(weight) for weight in model.parameters()]
+    model.load_state_dict(copy.deepcopy(resident).cpu().state_dict(), assign=True)
+    assert not any(weight() is not None for weight in old)
+    assert_alike(model, resident, batch(device))
+
+
+def test_the_tensors_of_a_functional_call_are_outside_the_budget(device):
+    model = Stack()
+    resident, _ = twins(model, device, budget=60_000)
+    x = batch(device)
+    assert_same(torch.func.functional_call(model, resident.state_dict(), x), resident(x))
+    assert_alike(model, resident, x)
 
 
 @pytest.mark.parametrize("pin", [False, True])

@@ -222,7 +222,9 @@ def test_hooks_and_attributes_see_the_device(device):
         each.blocks[3].up.weight.factor = 3
         each.blocks[3].register_forward_hook(lambda m, _, y: y * m.gain * m.up.weight.factor)
         prune.l1_unstructured(each.blocks[4], "gain", 5)
+        prune.l1_unstructured(each.blocks[5].up, "weight", 5)
     assert_alike(model, resident, batch(device))
+    assert_alike(model.blocks[5].up, resident.blocks[5].up, batch(device))
 
 
 @pytest.mark.filterwarnings("ignore:.*nested tensors")

@@ -134,6 +134,37 @@ def test_a_streamed_weight_that_needs_a_gradient_raises_until_it_is_frozen(devic
     assert_same(gradients(model), gradients(resident))
 
 
+@pytest.mark.parametrize("way", WAYS)
+def test_an_adapter_may_be_frozen_between_forward_and_backward(device, way):
+    model = Stack(6, Adapted)
+    resident, _ = twins(model, device)
+    x = batch(device)
+    for each in (model, resident):
+        loss, adapters = (
+            each(x, call=WAYS[way]).sum(),
+            nn.ModuleList(b.adapter for b in each.blocks),
+        )
+        adapters.requires_grad_(False)
+        each(x)
+        adapters.requires_grad_(True)
+        loss.backward()
+    assert_same(gradients(model), gradients(resident))
+
+
+@pytest.mark.parametrize("when", ["later", "at once"])
+def test_a_block_that_enables_gradients_itself_loses_none_in_silence(device, when):
+    class Eager(Block):
+        @torch.enable_grad()
+        def forward(self, x):
+            y = super().forward(x.detach())
+            return y if when == "later" else (y.sum().backward(), y.detach())[1]
+
+    model = nn.Sequential(Eager(), Eager())
+    twins(model, device)
+    with pytest.raises(RuntimeError, match="cannot get gradients"):
+        torch.no_grad()(model)(batch(device)).sum().backward()
+
+
 def test_a_change_between_forward_and_backward(device):
     model = Stack(6, Adapted)
     resident, offloading = twins(model, device)

@@ -151,6 +151,7 @@ def test_the_benchmarks_models_have_their_real_sizes():
         ("operators", 10),
         ("drop-in", 2),
         ("background", 10),
+        ("offload", 10),
         ("scaled", 6),
         ("guide", 25),
         ("differences", 3),

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn import Module
+from torch.nn import Module, Parameter
 
 from torch_blit._offload.budget import share_out
-from torch_blit._offload.detour import CALL, MERGES, Detour, Host, MoveGuard
+from torch_blit._offload.detour import CALL, MERGES, CopyFilter, Detour, Host, MoveGuard
 from torch_blit._offload.order import Order
 from torch_blit._offload.placement import pin, place
 from torch_blit._offload.survey import Block, Fingerprint, Survey, has_forward
@@ -24,12 +24,18 @@ class Settings:
     pin: bool
 
 
+def _has_hooks(module: Module) -> bool:
+    return bool(module._forward_pre_hooks or module._forward_hooks)
+
+
 class Arrangement:
     """Making one only plans. `carry_out` moves the tensors and lays the detours."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, last: "Arrangement | None" = None) -> None:
         self._settings = settings
-        self._survey = survey = Survey(settings.model, settings.blocks)
+        trained: dict[int, Parameter] = {} if last is None else last.trained
+        self._survey = survey = Survey(settings.model, settings.blocks, trained)
+        self.trained: dict[int, Parameter] = survey.trained
         self.blocks = [block for block in survey.blocks if block.places]
         sizes = [block.bytes for block in self.blocks]
         shares = share_out(sizes, survey.resident_bytes, settings.budget)
@@ -62,6 +68,8 @@ class Arrangement:
         for block in self.streamed:
             parts = [part for part in block.holders() if has_forward(part)]
             self.parts[block] = [Detour(part, "forward", host) for part in parts]
+            hooked = [part for part in parts if part is not block.module and _has_hooks(part)]
+            self.parts[block] += (Detour(part, CALL, host) for part in hooked)
             self.block_of |= dict.fromkeys(parts, block)
             self._detours += self.parts[block]
             mergers = [part for part in parts if all(hasattr(type(part), m) for m in MERGES)]
@@ -70,8 +78,10 @@ class Arrangement:
         self._detours += self._calls.values()
         self._detours += (Detour(m, "forward", host) for m in above if has_forward(m))
         self._detours += (MoveGuard(m, "_apply", host) for m in {settings.model, *above})
-        self._fingerprints = {block: Fingerprint(block.module.modules()) for block in survey.blocks}
-        self._fingerprints[None] = Fingerprint(survey.blocks_under)
+        self._detours += (CopyFilter(m, "__getstate__", host) for m in (*above, *self.block_of))
+        for block in survey.blocks:
+            self._fingerprints[block] = Fingerprint(block.module.modules(), self.trained)
+        self._fingerprints[None] = Fingerprint(survey.blocks_under, self.trained)
         undo.callback(self.retire)
         self.lay()
 

@@ -101,5 +101,21 @@ class MoveGuard(Detour):
         return module
 
 
+class CopyFilter(Detour):
+    """Stands for `__getstate__`. Through a detour, a shallow copy would run the original."""
+
+    def __call__(self) -> Any:
+        state = self.__wrapped__()  # type: ignore[attr-defined]
+        if not isinstance(state, dict):
+            return state
+        ours = {name: value for name, value in state.items() if isinstance(value, Detour)}
+        others = {name: value for name, value in state.items() if name not in ours}
+        return others | {name: each._hidden for name, each in ours.items() if each._hidden}
+
+
+def is_part_of_an_offloaded_model(module: Module) -> bool:
+    return any(isinstance(each, Detour) and each._host for each in vars(module).values())
+
+
 def is_offloaded(module: Module) -> bool:
     return isinstance(vars(module).get("_apply"), MoveGuard)

@@ -1,9 +1,9 @@
 """One block's weights on the device, and their stay in the block's Modules."""
 
 import operator
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
@@ -19,6 +19,14 @@ from torch_blit._offload.survey import Block
 from torch_blit._ops.tensors import copy_, to_copy
 
 _Shipment: Any = torch.classes.blit._Shipment
+
+
+def refuse_gradients(block: Block, _gradient: Tensor | None = None) -> NoReturn:
+    raise RuntimeError(
+        f"blit.offload: the weights of {block.name!r} are streamed, and cannot get gradients. "
+        "Run the model under torch.no_grad(), or call requires_grad_(False) on it and train "
+        "under half of it, such as an adapter"
+    )
 
 
 def _stand_in_for(weight: Any, take: Any) -> Any:
@@ -107,6 +115,7 @@ class Lease:
                 table[name] = Parameter(to(now.detach(), HOST), now.requires_grad)
         try:
             self._keep_writes()
+            self._lose_no_gradient()
         except Exception:  # Unlike Ctrl-C, it would only happen again.
             self.is_bound = False
             raise
@@ -122,6 +131,17 @@ class Lease:
         for position in changed:
             self._is_spent = True
             _write_back(self._leaves[position], leaves[position])
+
+    def _lose_no_gradient(self) -> None:
+        """The block may have enabled gradients itself."""
+        for stand_in in self._stand_ins.values():
+            if not stand_in.requires_grad:
+                continue
+            if stand_in.grad is not None:
+                self._is_spent = True
+                refuse_gradients(self.block)
+            if stand_in._use_count() > 1:
+                stand_in.register_post_accumulate_grad_hook(partial(refuse_gradients, self.block))
 
     def drop(self) -> None:
         """Afterwards its memory may be used again."""

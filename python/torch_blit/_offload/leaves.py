@@ -20,7 +20,7 @@ def _can_be_opened(tensor: Tensor) -> bool:
 
 
 def leaves_of(tensors: Iterable[Any]) -> list[Tensor]:
-    leaves = []
+    leaves: list[Tensor] = []
     for tensor in tensors:
         if type(tensor) is Parameter:
             leaves.append(tensor)

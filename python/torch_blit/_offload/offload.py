@@ -8,7 +8,7 @@ from torch.nn import Module
 from torch_blit._after_import import import_after
 from torch_blit._library import build_info
 from torch_blit._offload.arrangement import Arrangement, Settings
-from torch_blit._offload.detour import is_offloaded
+from torch_blit._offload.detour import is_part_of_an_offloaded_model
 from torch_blit._offload.streamer import Streamer
 from torch_blit._offload.survey import has_forward
 
@@ -95,7 +95,7 @@ def offload(
         raise RuntimeError(f"blit.offload: model is a {type(model).__name__}, not a Module")
     if budget is not None and (isinstance(budget, bool) or not isinstance(budget, (int, float))):
         raise RuntimeError(f"blit.offload: budget must be a number of bytes, but is {budget!r}")
-    if any(map(is_offloaded, model.modules())):
+    if any(map(is_part_of_an_offloaded_model, model.modules())):
         raise RuntimeError("blit.offload: the model, or a part of it, is offloaded already")
     chosen = None if blocks is None else _checked_blocks(model, blocks)
     whole_bytes = None if budget is None else int(min(budget, 2**62))

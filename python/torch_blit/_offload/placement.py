@@ -8,11 +8,12 @@ from pathlib import Path
 
 import torch
 from torch import Tensor
-from torch.nn import Module, Parameter
+from torch.nn import Module
 
 from torch_blit._nests.request import is_lazy
 from torch_blit._nests.to import to
 from torch_blit._offload.leaves import leaves_of
+from torch_blit._offload.survey import own_parameters
 from torch_blit._ops.tensors import to_copy
 from torch_blit._pinning import pin_, unpin_
 
@@ -27,11 +28,9 @@ def _replace(model: Module, replacements: dict[int, Tensor]) -> None:
 def place(model: Module, on_host: list[Tensor], device: torch.device, undo: ExitStack) -> None:
     """Every copy is made before the model changes, so a lack of memory changes nothing."""
     staying = set(map(id, on_host))
-    # A plain tensor in a parameter's place is its caller's, as under functional_call.
-    parameters = [weight for weight in model.parameters() if isinstance(weight, Parameter)]
     buffers = list(model.buffers())
     batches: dict[tuple[torch.device, bool], list[Tensor]] = {}
-    for owner in chain(parameters, buffers):
+    for owner in chain(own_parameters(model), buffers):
         target = HOST if id(owner) in staying else device
         for tensor in (owner, owner.grad if owner.is_leaf else None):
             if tensor is not None and tensor.device != target:

@@ -14,7 +14,7 @@ from torch.nn import Module
 from torch_blit._nests.to import to
 from torch_blit._offload.arrangement import Arrangement, Settings
 from torch_blit._offload.detour import CALL, MERGES
-from torch_blit._offload.lease import Lease
+from torch_blit._offload.lease import Lease, refuse_gradients
 from torch_blit._offload.order import Order
 from torch_blit._offload.placement import HOST
 from torch_blit._offload.saved import Saver, hooks_are_allowed, hooks_in_force
@@ -30,15 +30,6 @@ class _Visit:
     lease: Lease | None = None
     saver: Saver | None = None
     had_autocast_cache: bool = False
-
-
-def _refuse_gradients(block: Block) -> None:
-    if any(weight is not None and weight.requires_grad for weight in block.weights()):
-        raise RuntimeError(
-            f"blit.offload: the weights of {block.name!r} are streamed, and cannot get gradients. "
-            "Run the model under torch.no_grad(), or call requires_grad_(False) on it and train "
-            "under half of it, such as an adapter"
-        )
 
 
 class Streamer:
@@ -88,7 +79,7 @@ class Streamer:
             backward = self._join_backward()
             if not self._visits and not self._arranged().fits(module):
                 self._window.clear()
-                self.arrange(Arrangement(self.settings))
+                self.arrange(Arrangement(self.settings, self.arrangement))
             visit = self._open(token, module)
             if (block := self._arranged().block_of.get(module)) is None:
                 return
@@ -97,13 +88,14 @@ class Streamer:
                 if visit.lease is not None:
                     visit.lease.note_written(module)
                 return
-            is_whole_call, records = method == CALL, torch.is_grad_enabled()
+            is_whole_call = method == CALL and module is block.module
+            records = torch.is_grad_enabled()
             # The cache would keep a cast of every weight. Resident blocks must compile alike.
             if not records and torch.is_autocast_enabled(self.device.type):
                 visit.had_autocast_cache = torch.is_autocast_cache_enabled()
                 torch.set_autocast_cache_enabled(False)
-            if records:
-                _refuse_gradients(block)
+            if records and any(w is not None and w.requires_grad for w in block.weights()):
+                refuse_gradients(block)
             if backward is not None and is_whole_call:
                 self._give_up_all_but(backward, block)
             self._take(token, block)

@@ -1,7 +1,7 @@
 """Finds a model's blocks, and which weights each could stream."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -42,13 +42,20 @@ def has_forward(module: Module) -> bool:
     return type(module).forward is not Module.forward or "forward" in vars(module)
 
 
+def own_parameters(model: Module) -> list[Tensor]:
+    """A plain tensor in a parameter's place is its caller's, as under functional_call."""
+    return [weight for weight in model.parameters() if isinstance(weight, nn.Parameter)]
+
+
 def _own_tensors(module: Module) -> Iterator[Tensor]:
     entries = chain(module._parameters.values(), module._buffers.values())
     return (tensor for tensor in entries if tensor is not None)
 
 
 class Survey:
-    def __init__(self, model: Module, chosen: Iterable[Module] | None) -> None:
+    def __init__(
+        self, model: Module, chosen: Iterable[Module] | None, trained: Container[int]
+    ) -> None:
         self._chosen = None if chosen is None else set(chosen)
         self._blocks: dict[Module, Block] = {}
         self.blocks_under: dict[Module, list[Block]] = {}
@@ -65,6 +72,12 @@ class Survey:
         in_blocks = [weight for block in self.blocks for weight in block.module.parameters()]
         trainable = bytes_of(weight for weight in in_blocks if weight.requires_grad)
         keeps_trainable = 2 * trainable < bytes_of(in_blocks)
+        self.trained = {
+            id(weight): weight
+            for weight in in_blocks
+            if id(weight) in trained or (weight.requires_grad and keeps_trainable)
+        }
+        """These stay resident for good. PEFT freezes an adapter between forward and backward."""
         for block, modules in parts.items():
             block.places = [
                 (module._parameters, name)
@@ -73,10 +86,10 @@ class Survey:
                 if not isinstance(module, (nn.RNNBase, ScriptModule))
                 for name, weight in module._parameters.items()
                 if weight is not None and owners[id(weight)] == 1 and can_stream(weight)
-                if not (weight.requires_grad and keeps_trainable)
+                if id(weight) not in self.trained
             ]
             block.bytes = bytes_of(block.weights())
-        everything = chain(model.parameters(), model.buffers())
+        everything = chain(own_parameters(model), model.buffers())
         self.resident_bytes = bytes_of(everything) - sum(block.bytes for block in self.blocks)
 
     def _walk(self, module: Module, name: str, is_listed: bool) -> list[Block]:
@@ -102,20 +115,24 @@ class Survey:
 
 
 class Fingerprint:
-    """Says quickly whether Modules have changed so that they need another survey."""
+    """Says quickly whether Modules need another survey. It keeps no replaced weight alive."""
 
-    def __init__(self, modules: Iterable[Module]) -> None:
+    def __init__(self, modules: Iterable[Module], trained: Container[int]) -> None:
         plain = [module for module in modules if not isinstance(module, ScriptModule)]
-        self._tables = [
-            table.values() for m in plain for table in (m._parameters, m._buffers, m._modules)
-        ]
-        self._entries = list(chain.from_iterable(self._tables))
-        self._tensors = [entry for entry in self._entries if isinstance(entry, Tensor)]
-        self._ids, self._facts = list(map(id, self._entries)), self._facts_now()
+        self._weights = [module._parameters.values() for module in plain]
+        self._buffers = [module._buffers.values() for module in plain]
+        self._children = [module._modules.values() for module in plain]
+        self._trained = trained
+        self._facts = self._facts_now()
 
-    def _facts_now(self) -> list[tuple[bool, bool]]:
-        return [(tensor.requires_grad, tensor.is_cpu) for tensor in self._tensors]
+    def _facts_now(self) -> tuple[list[Any], ...]:
+        weights = [
+            (id(w), w.is_cpu, w.dtype, w.requires_grad or id(w) in self._trained)
+            for w in chain.from_iterable(self._weights)
+            if w is not None
+        ]
+        buffers = [b.is_cpu for b in chain.from_iterable(self._buffers) if b is not None]
+        return weights, buffers, list(chain.from_iterable(self._children))
 
     def matches(self) -> bool:
-        ids = list(map(id, chain.from_iterable(self._tables)))
-        return ids == self._ids and self._facts_now() == self._facts
+        return self._facts_now() == self._facts

@@ -26,6 +26,7 @@ from torch_blit.bench import (
     real,
     scaled,
     served,
+    wide,
 )
 from torch_blit.bench.case import Case, Table
 from torch_blit.bench.report import cases_behind_eager, markdown
@@ -45,6 +46,7 @@ TABLES = [
     modules.TABLE,
     programs.TABLE,
     *served.TABLES,
+    *wide.TABLES,
     real.CPU_TABLE,
     cpu.table(),
     cpu.SMALL_TABLE,
@@ -65,6 +67,7 @@ def add_arguments(parser: argparse.ArgumentParser, tables: list[Table] = TABLES)
         "--no-peers", action="store_true", help="time only torch-blit and the limit"
     )
     parser.add_argument("--rounds", type=_positive, default=7, help="timings a median is taken of")
+    parser.add_argument("--seed", type=int, help="draws other cases, in the tables that draw")
     parser.add_argument("--each", action="store_true", help="print every case of a group")
     parser.add_argument("--list", action="store_true", help="name the cases and run none")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write every result here too")
@@ -89,7 +92,8 @@ def _selected(arguments: argparse.Namespace, tables: list[Table]) -> list[tuple[
     for table in tables:
         if arguments.table and table.name not in arguments.table:
             continue
-        cases = [case for case in table.cases() if arguments.filter.search(case.name)]
+        seed = [arguments.seed] if table.takes_a_seed and arguments.seed is not None else []
+        cases = [case for case in table.cases(*seed) if arguments.filter.search(case.name)]
         if cases and table.needs_gpu and not has_gpu and not arguments.list:
             print(f"Skipping the {table.name} table: it needs CUDA and a GPU.", file=sys.stderr)
         elif cases:
@@ -136,6 +140,7 @@ def run(arguments: argparse.Namespace, tables: list[Table] = TABLES) -> None:
         results = _measure_all(table, cases, arguments)
         print(f"\n{table.meaning}\n\n{markdown(results, not arguments.each)}", flush=True)
         if table.behind_eager is not None and not arguments.no_peers:
-            print(f"\n{cases_behind_eager(results, table.behind_eager)}", flush=True)
+            behind = cases_behind_eager(results, table.behind_eager, table.limit_is_eager)
+            print(f"\n{behind}", flush=True)
         measured[table.name] = [asdict(result) for result in results]
         save()

@@ -69,9 +69,12 @@ class Table:
     name: str
     meaning: str
     needs_gpu: bool
-    cases: Callable[[], Iterable[Case]]
+    cases: Callable[..., Iterable[Case]]
     behind_eager: float | None = None
     """No case should be slower than eager PyTorch by more than this share."""
+    limit_is_eager: bool = False
+    takes_a_seed: bool = False
+    """Whether `cases` does, for what it draws."""
 
 
 def short(dtype: torch.dtype) -> str:

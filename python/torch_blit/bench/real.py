@@ -146,6 +146,7 @@ GPU_TABLE = Table(
     needs_gpu=True,
     cases=gpu_cases,
     behind_eager=0.03,
+    takes_a_seed=True,
 )
 CPU_TABLE = Table(
     "cpu-real",

@@ -59,8 +59,8 @@ def markdown(results: list[Result], summarise: bool = True) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in table)
 
 
-def cases_behind_eager(results: list[Result], share: float) -> str:
-    compared = [result for result in results if "eager" in result.ratios]
-    behind = [r.name for r in compared if r.ratios["blit"] < (1 - share) * r.ratios["eager"]]
+def cases_behind_eager(results: list[Result], share: float, limit_is_eager: bool = False) -> str:
+    compared = [result for result in results if limit_is_eager or "eager" in result.ratios]
+    behind = [r.name for r in compared if r.ratios["blit"] < (1 - share) * r.ratios.get("eager", 1)]
     count = f"Behind eager by over {share:.0%}: {len(behind)} of {len(compared)}."
     return "\n".join([count, *(f"- {name}" for name in behind)])

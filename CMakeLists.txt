@@ -5,6 +5,7 @@ string(REGEX MATCH "[0-9.]+" version "${version_line}")
 project(TorchBlit VERSION ${version} LANGUAGES CXX)
 
 option(TORCH_BLIT_TESTS "Build the C++ tests instead of the library" OFF)
+option(TORCH_BLIT_FIT_TILES "Add the programs that fit the tiles' cost model" OFF)
 option(TORCH_BLIT_UNITY "Compile ops/ as two units: quicker once, slower after an edit" OFF)
 option(TORCH_BLIT_WERROR "Treat warnings as errors" OFF)
 set(TORCH_BLIT_WHEEL_PART "" CACHE STRING "For tools/build_wheel.py: core, or the cpu or cuda operators")
@@ -51,6 +52,10 @@ include(cmake/cuda.cmake)
 include(cmake/kernels.cmake)
 if(TORCH_BLIT_WHEEL_PART STREQUAL "core")
   return()
+endif()
+
+if(TORCH_BLIT_FIT_TILES)
+  add_subdirectory(tools/fit_tiles)
 endif()
 
 set(BLIT_LIBRARY_DIR lib)

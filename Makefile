@@ -24,10 +24,11 @@ configure = cmake -S . -B $(1) $(if $(shell command -v ninja),-G Ninja) \
   -DPython_EXECUTABLE=$(call python_with) $(CMAKE_FLAGS)
 checkout_info := python/torch_blit_checkout.egg-info
 ptx_builds := $(BUILD)/ptx-7.5 $(BUILD)/ptx-8.0
+fitting := $(LIBRARY_BUILD)/tools/fit_tiles
 comma := ,
 cpp_build = $(BUILD)/test-$(subst $(comma),-,$(SANITIZER))
 
-.PHONY: build demo test test-cpp test-python test-gpu fuzz lint lint-workflows tidy reference \
+.PHONY: build demo test test-cpp test-python test-gpu fuzz fit-tiles lint lint-workflows tidy reference \
   wheel check-wheel check-packages clean $(ptx_builds)
 .NOTPARALLEL:
 
@@ -69,11 +70,20 @@ fuzz:
 	$(BUILD)/fuzz/planner_fuzzer -artifact_prefix=$(BUILD)/fuzz/ -max_len=600 -len_control=0 \
 	  -timeout=20 -verbosity=0 -print_final_stats=1 $(FUZZ_FLAGS)
 
+# Times tiles on this GPU, and rewrites the weights of their cost model.
+fit-tiles: CMAKE_FLAGS += -DTORCH_BLIT_FIT_TILES=ON
+fit-tiles: build
+	cmake --build $(LIBRARY_BUILD) --parallel $(MAX_JOBS) --target sweep_tiles fit_tiles
+	$(call python_with) tools/fit_tiles/layouts.py >$(fitting)/layouts.txt
+	$(fitting)/sweep_tiles <$(fitting)/layouts.txt >$(fitting)/sweep.txt
+	$(fitting)/fit_tiles <$(fitting)/sweep.txt >$(fitting)/weights.h
+	cp $(fitting)/weights.h csrc/cuda/tile/
+
 lint:
 	$(call python_with,lint) -m ruff check
 	$(call python_with,lint) -m ruff format --check
 	$(call python_with,lint test) -m mypy
-	find csrc ops python test -path python/torch_blit -prune -o \
+	find csrc ops python test tools -path python/torch_blit -prune -o \
 	  -regex '.*\.\(h\|cpp\|cu\|cuh\)' -print0 | xargs -0 clang-format --dry-run --Werror
 
 lint-workflows:
@@ -83,7 +93,7 @@ lint-workflows:
 
 # Reads the compiler's flags from the two builds, so both are configured first.
 tidy:
-	$(call configure,$(BUILD)/tidy) -DTORCH_BLIT_UNITY=ON
+	$(call configure,$(BUILD)/tidy) -DTORCH_BLIT_UNITY=ON -DTORCH_BLIT_FIT_TILES=ON
 	$(call configure,$(cpp_build)) -DTORCH_BLIT_TESTS=ON -DTORCH_BLIT_SANITIZER=$(SANITIZER)
 	$(active_python) tools/tidy.py --jobs $(MAX_JOBS) $(BUILD)/tidy $(cpp_build)
 

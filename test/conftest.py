@@ -5,6 +5,7 @@ import torch
 from support import DEVICES, GPUS, PLACE_PAIRS, on_places
 
 import torch_blit as blit
+from torch_blit._tuning import tuned
 
 
 def pytest_runtest_setup(item):
@@ -36,6 +37,13 @@ def set_threads():
     yield blit.set_transfer_threads
     blit.set_transfer_threads(transfer)
     torch.set_num_threads(openmp)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _without_history():
+    """A kernel or a route that depended on earlier calls would be tested only by chance."""
+    with tuned(search_elements=0, crowded_transfers=2**40):
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -39,9 +39,9 @@ TESTS = [
 ]
 INSPECT = """
 import shutil, sys, torch, torch_blit
-from torch_blit._ops import lists
+from torch_blit._ops import binding
 assert not any(map(shutil.which, ["cc", "c++", "gcc", "g++", "nvcc", "cmake"]))
-assert torch_blit.__file__.startswith(sys.prefix) and lists._binding is not None
+assert torch_blit.__file__.startswith(sys.prefix) and binding._module is not None
 assert bool(torch_blit.build_info.cuda) == bool(torch.version.cuda)
 assert torch_blit.is_enabled()
 """

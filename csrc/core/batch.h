@@ -36,7 +36,7 @@ struct Batch {
 };
 
 // A Plan that only moves bits, cut down for a table. Unlike any other work, it may run backwards
-// through its source: those strides are negative.
+// through its source: those strides are negative. On a GPU its offsets must fit in 32 bits.
 struct Part {
   static constexpr int kMaxAxes = 5;
   Address dst;
@@ -49,6 +49,13 @@ struct Part {
   Part(const Plan& plan, bool by_rows)
       : dst(plan.dst), src(plan.src), count(plan.count), width(plan.dst_width()), by_rows(by_rows) {
     for (const JointAxis& axis : plan.axes) axes.push_back(axis);
+  }
+
+  Address src_end() const {
+    Address end = src + width;
+    for (const JointAxis& axis : axes)
+      end += (axis.size - 1) * std::max<int64_t>(axis.src_stride, 0);
+    return end;
   }
 
   Plan plan() const {

@@ -54,6 +54,23 @@ class Divisor {
   int shift_;
 };
 
+// The quotient alone, in two instructions, for divisors from 2 and dividends below 2^31.
+class Quotient {
+ public:
+  Quotient() = default;
+  explicit Quotient(int64_t divisor)
+      : shift_(std::bit_width(static_cast<uint32_t>(divisor - 1)) - 1),
+        magic_(static_cast<uint32_t>(ceil_div(int64_t{1} << (32 + shift_), divisor))) {}
+
+  BLIT_INLINE uint32_t of(uint32_t dividend) const {
+    return high_product(dividend, magic_) >> shift_;
+  }
+
+ private:
+  int shift_;
+  uint32_t magic_;
+};
+
 // The same in one instruction, for divisors from 2 and dividends below 2^32 / divisor.
 class SmallDivisor {
  public:

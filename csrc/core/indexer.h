@@ -64,6 +64,24 @@ class Indexer {
     return found[0];
   }
 
+  // Whether a move by `step` keeps an offset's place in the innermost level, as down a column does.
+  BLIT_INLINE bool moves_across(uint32_t step) const {
+    return rank_ > 1 && levels_[1].stride.split(step) == 0;
+  }
+
+  // Such moves keep the sum for so many elements.
+  BLIT_INLINE uint32_t run_across(uint32_t offset) const {
+    uint32_t offsets[] = {offset};
+    Found<uint32_t> found[] = {{0, kEndless}};
+    BLIT_NO_UNROLL
+    for (int i = rank_ - 1; i > 1; --i) levels_[i].descend(offsets, found);
+    const Level& second = levels_[1];
+    uint32_t blocks = offsets[0] + second.lead;
+    return second.step == 0
+               ? found[0].run
+               : least(found[0].run, second.block.value() - second.block.split(blocks));
+  }
+
  private:
   static constexpr uint32_t kEndless = 1U << 31;
 

@@ -7,6 +7,8 @@
 // elements, so each pair of dtypes gets straight-line code of its own.
 #pragma once
 
+#include <optional>
+
 #include "csrc/core/arithmetic.h"
 #include "csrc/cuda/vector.cuh"
 
@@ -34,7 +36,7 @@ BLIT_DEVICE void flip_signs(Vector<Width, Lanes> (&packs)[Count], const SignFlip
 template <class Action, int Lanes, int Count, class = void>
 struct Lookups {
   BLIT_DEVICE void start(const Action& /*action*/, const Place (&/*places*/)[Count],
-                         uint32_t /*moved*/ = 0) {}
+                         std::optional<uint32_t> /*moved*/ = {}) {}
 
   BLIT_DEVICE void convert(const Action& action, Vector<Action::kDst, Lanes> (&out)[Count],
                            Vector<Action::kSrc, Lanes> (&in)[Count]) const {
@@ -46,7 +48,8 @@ template <class Action, int Lanes, int Count>
 struct Lookups<Action, Lanes, Count, std::enable_if_t<Action::kLooksUp>> {
   typename Action::template Lookup<Count> found{};
 
-  BLIT_DEVICE void start(const Action& action, const Place (&places)[Count], uint32_t moved = 0) {
+  BLIT_DEVICE void start(const Action& action, const Place (&places)[Count],
+                         std::optional<uint32_t> moved = {}) {
     action.template look_up<Lanes>(found, places, moved);
   }
 

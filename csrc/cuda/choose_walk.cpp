@@ -1,5 +1,7 @@
 #include "csrc/cuda/choose_walk.h"
 
+#include "csrc/cuda/memory.h"
+
 namespace blit::cuda {
 namespace {
 
@@ -54,45 +56,122 @@ bool has_short_ragged_rows(const Plan& plan) {
          !has_even_rows(plan);
 }
 
-// A tile's set-up and its barrier cost about half a microsecond. The less well the other walks suit
-// a layout, the sooner that is repaid.
-bool tiles_pay(const Plan& plan, const WalkLimits& limits) {
-  constexpr int64_t kSectorBytes = 32;
-  constexpr int64_t kLongRowBytes = 2048;
-  if (!takes_vectors(plan) || !plan.reads_source() || plan.action == Action::Add) return false;
-  const JointAxis inner = plan.axes[0];
-  const int dst_width = plan.dst_width();
-  const int64_t least = limits.min_tile_count;
-  if (transposes(plan)) {
-    const bool scatters = inner.src_stride > kSectorBytes && inner.size * dst_width >= kSectorBytes;
-    if (!scatters) return plan.count >= 2 * least;
-    return plan.count >= (std::max(dst_width, plan.src_width()) >= 4 ? least / 2 : least);
-  }
-  if (inner.dst_stride != dst_width || plan.axes.size() == 1) return false;
-  const bool rows_suit = src_follows(plan) && has_even_rows(plan);
-  if (inner.size * dst_width >= (rows_suit ? kLongRowBytes / 4 : kLongRowBytes)) return false;
-  if (!rows_pay(plan, limits) || has_short_ragged_rows(plan) || inner.size * dst_width < kMaxWidth)
-    return plan.count >= 2 * least;
-  if (!has_even_rows(plan) && plan.count >= 4 * least) return true;
-  return plan.count * (dst_width + plan.src_width()) >= 32 * least;
-}
-
 // With few elements, latency is all: ragged or gathered vectors take longer than elements do.
 bool is_too_small_for_rows(const Plan& plan, const WalkLimits& limits) {
   return has_short_ragged_rows(plan) ||
          (plan.count < 2 * limits.min_tile_count && !has_even_rows(plan));
 }
 
+// A thread that gathers its vector reads from other lines than its neighbours do.
+bool gathers_too_far(const Plan& plan) {
+  constexpr int kMostGatheredStride = 3;
+  const int64_t stride = plan.axes[0].src_stride;
+  return plan.action == Action::Copy && stride > std::max(plan.src_width(), kMostGatheredStride);
+}
+
+int64_t span_of(const Plan& plan, int64_t JointAxis::*stride) {
+  int64_t bytes = 0;
+  for (const JointAxis& axis : plan.axes) bytes += (axis.size - 1) * std::abs(axis.*stride);
+  return bytes;
+}
+
+// Copies on which the best tile is no quicker than the Strided walk as a rule, and now and then
+// much slower. `make fit-tiles` counts those that remain.
+bool is_as_quick_by_elements(const Plan& plan) {
+  constexpr int64_t kManyRepeats = 48;
+  constexpr int64_t kShortRunBytes = 256;
+  const int width = plan.dst_width();
+  const int64_t run = bytes_between_gaps(plan);
+  int64_t repeats = 1;
+  int64_t least_stride = INT64_MAX;
+  for (const JointAxis& axis : plan.axes) {
+    repeats *= axis.src_stride == 0 ? axis.size : 1;
+    if (axis.src_stride != 0) least_stride = std::min(least_stride, axis.src_stride);
+  }
+  // The caches serve a source that is read again and again, where each tile would load it anew.
+  if (repeats >= kManyRepeats && width >= 4) return true;
+  // Beside DRAM's read and write of each sector, it matters little how the source is read.
+  if (run < kSectorBytes)
+    return repeats > 1 || (width <= 4 && 2 * plan.axes[0].dst_stride >= kSectorBytes);
+  if (scatters(plan)) return false;
+  // Wide elements need no vectors, and a tile would load a sparse source's gaps too.
+  if ((width >= 8 && !transposes(plan)) || (width >= 2 && least_stride >= 4 * width)) return true;
+  // Ragged runs between wide gaps end in partial sectors, which DRAM takes best in their own order.
+  return run < kShortRunBytes && (plan.dst | run) % kMaxWidth != 0 &&
+         plan.axes[1].dst_stride >= run + kMaxWidth / 2;
+}
+
+// The axis along which a warp's reads spread. It repeats each of them along any inside that.
+const JointAxis& read_axis(const Plan& plan) {
+  const JointAxis& inner = plan.axes[0];
+  const bool repeats_briefly =
+      inner.src_stride == 0 && inner.size * inner.dst_stride < kSectorBytes;
+  return plan.axes[repeats_briefly && plan.axes.size() > 1 ? 1 : 0];
+}
+
 }  // namespace
 
 bool transposes(const Plan& plan) {
+  const int64_t stride = read_axis(plan).src_stride;
   return plan.reads_source() && std::ranges::any_of(plan.axes, [&](const JointAxis& axis) {
-           return axis.src_stride != 0 && axis.src_stride < plan.axes[0].src_stride;
+           return axis.src_stride != 0 && axis.src_stride < stride;
          });
 }
 
+bool scatters(const Plan& plan) {
+  const JointAxis& inner = read_axis(plan);
+  return transposes(plan) && inner.src_stride > kSectorBytes &&
+         inner.size * inner.dst_stride >= kSectorBytes;
+}
+
+int64_t bytes_between_gaps(const Plan& plan) {
+  int64_t bytes = plan.dst_width();
+  for (const JointAxis& axis : plan.axes) {
+    if (axis.dst_stride != bytes) return bytes;
+    bytes *= axis.size;
+  }
+  return INT64_MAX;
+}
+
+bool is_near(const JointAxes& axes) {
+  int64_t reach = 0;
+  for (const JointAxis& axis : axes) reach += reach_of(axis);
+  return reach <= INT32_MAX;
+}
+
+bool writes_into_most_sectors(const Plan& plan) {
+  constexpr int64_t kBytesThatL2Holds = 48 << 20;
+  if (plan.walk == Walk::Reshape || plan.dst_width() > 4) return false;
+  const int64_t span = span_of(plan, &JointAxis::dst_stride);
+  return span > kBytesThatL2Holds && 2 * span <= plan.count * kSectorBytes &&
+         bytes_between_gaps(plan) < kSectorBytes;
+}
+
+// A tile's set-up and its barrier cost about half a microsecond. The less well the other walks suit
+// a layout, the sooner that is repaid.
+bool tiles_pay(const Plan& plan, const WalkLimits& limits) {
+  constexpr int64_t kLongRowBytes = 2048;
+  if (!takes_vectors(plan) || !plan.reads_source() || plan.action == Action::Add) return false;
+  const JointAxis inner = plan.axes[0];
+  const int dst_width = plan.dst_width();
+  const int64_t least = limits.min_tile_count;
+  if (plan.action == Action::Copy && is_as_quick_by_elements(plan)) return false;
+  if (scatters(plan))
+    return plan.count >= (std::max(dst_width, plan.src_width()) >= 4 ? least / 2 : least);
+  // DRAM must read sectors that are written in part, and is quickest at that in their own order.
+  if (bytes_between_gaps(plan) < kSectorBytes && plan.action != Action::Convert) return false;
+  if (transposes(plan)) return plan.count >= 4 * least;
+  if (inner.dst_stride != dst_width || plan.axes.size() == 1) return false;
+  const bool rows_suit = src_follows(plan) && has_even_rows(plan);
+  if (inner.size * dst_width >= (rows_suit ? kLongRowBytes / 4 : kLongRowBytes)) return false;
+  return rows_suit && inner.size * dst_width >= kMaxWidth
+             ? plan.count * (dst_width + plan.src_width()) >= 32 * least
+             : plan.count >= 8 * least;
+}
+
 bool suits_rows(const Plan& plan, const WalkLimits& limits) {
-  return rows_pay(plan, limits) && !transposes(plan) && !has_short_ragged_rows(plan);
+  return rows_pay(plan, limits) && !transposes(plan) && !has_short_ragged_rows(plan) &&
+         !gathers_too_far(plan);
 }
 
 Walk repeated_walk(const Plan& plan, const WalkLimits& limits) {
@@ -104,7 +183,8 @@ Walk repeated_walk(const Plan& plan, const WalkLimits& limits) {
 void choose_walk(Plan& plan, const WalkLimits& limits) {
   if (plan.walk == Walk::Reshape) return;
   plan.walk = tiles_pay(plan, limits) ? Walk::Tile : repeated_walk(plan, limits);
-  if (plan.walk == Walk::Rows && (transposes(plan) || is_too_small_for_rows(plan, limits)))
+  if (plan.walk == Walk::Rows &&
+      (transposes(plan) || gathers_too_far(plan) || is_too_small_for_rows(plan, limits)))
     plan.walk = Walk::Strided;
 }
 

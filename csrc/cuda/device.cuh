@@ -120,6 +120,9 @@ BLIT_DEVICE void touch_global(Address a) {
   asm volatile("{ .reg .u32 unused; ld.volatile.global.u8 unused, [%0]; }" ::"l"(a) : "memory");
 }
 
+// The same as a hint, which costs less where each thread has a sector of its own.
+BLIT_DEVICE void prefetch_global(Address a) { asm volatile("prefetch.global.L2 [%0];" ::"l"(a)); }
+
 // A vector, from global to shared memory with no register in between. With `prefetch`, the rest of
 // its 256 bytes comes into L2, where a neighbouring tile then finds it.
 BLIT_DEVICE void start_copy_to_shared(Shared to, Address from, [[maybe_unused]] bool prefetch) {

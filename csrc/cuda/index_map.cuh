@@ -5,56 +5,100 @@
 
 #include "csrc/core/divisor.h"
 #include "csrc/core/plan.h"
+#include "csrc/cuda/choose_walk.h"
 #include "csrc/cuda/device.cuh"
 
 namespace blit::cuda {
 
-// Indices take 32 bits and offsets 64, so strides of any size cost no second kernel.
+// It needs no remainders. An index moves by the first axis's stride, and each time that an axis
+// wraps round, by what the next one adds beyond that. Multiplications bound the walks that use it,
+// and those of 32 bits are three times as quick, so offsets have 64 only if they need them.
 template <int Capacity>
 class BasicIndexMap {
  public:
   BasicIndexMap() = default;
-  BasicIndexMap(Place origin, const JointAxes& axes) : origin_(origin), rank_(axes.size()) {
-    if (rank_ > Capacity) throw std::logic_error("blit: a plan was not split for 32-bit indices");
-    for (int i = 0; i < rank_; ++i) {
-      axes_[i] = {axes[i].dst_stride, axes[i].src_stride, Divisor<uint32_t>(axes[i].size)};
+  BasicIndexMap(Place origin, const JointAxes& axes)
+      : origin_(origin),
+        last_(static_cast<uint32_t>(count_of(axes) - 1)),
+        rank_(0),
+        is_near_(is_near(axes)) {
+    JointAxis inner{1, 0, 0};
+    terms_[0] = {};
+    for (const JointAxis& axis : axes) {
+      if (axis.size == 1) continue;
+      if (rank_ == Capacity)
+        throw std::logic_error("blit: a plan was not split for 32-bit indices");
+      terms_[rank_] = {axis.dst_stride - static_cast<uint64_t>(inner.size) * inner.dst_stride,
+                       axis.src_stride - static_cast<uint64_t>(inner.size) * inner.src_stride,
+                       rank_ == 0 ? Quotient() : Quotient(inner.size)};
+      ++rank_;
+      inner = axis;
     }
   }
 
-  // Several indices at once share the loads of the axes.
+  // Several indices at once share the loads of the axes. One past the end gets the last place.
   template <int Count>
-  BLIT_DEVICE void locate(uint32_t (&indices)[Count], Place (&places)[Count]) const {
+  BLIT_DEVICE void locate(const uint32_t (&indices)[Count], Place (&places)[Count]) const {
     BLIT_UNROLL
     for (Place& place : places) place = origin_;
+    if (rank_ == 0) return;
+    is_near_ ? add_offsets<uint32_t>(indices, places) : add_offsets<uint64_t>(indices, places);
+  }
+
+  BLIT_DEVICE Place operator()(uint32_t index) const {
+    Place places[1];
+    locate({index}, places);
+    return places[0];
+  }
+
+  BLIT_DEVICE Place origin() const { return origin_; }
+
+  // From the origin. Those of the source are signed.
+  template <class Offset, int Count>
+  BLIT_DEVICE void find_offsets(const uint32_t (&indices)[Count], Offset (&dsts)[Count],
+                                Offset (&srcs)[Count]) const {
+    uint32_t times[Count];
+    BLIT_UNROLL
+    for (int k = 0; k < Count; ++k) {
+      times[k] = min(indices[k], last_);
+      dsts[k] = times[k] * static_cast<Offset>(terms_[0].dst);
+      srcs[k] = times[k] * static_cast<Offset>(terms_[0].src);
+    }
     BLIT_NO_UNROLL
-    for (int i = 0; i < rank_; ++i) {
-      const MappedAxis& axis = axes_[i];
+    for (int i = 1; i < rank_; ++i) {
       BLIT_UNROLL
       for (int k = 0; k < Count; ++k) {
-        const uint32_t step = axis.size.split(indices[k]);
-        places[k].dst += step * axis.dst_stride;
-        places[k].src += step * axis.src_stride;
+        times[k] = terms_[i].wraps.of(times[k]);
+        dsts[k] += times[k] * static_cast<Offset>(terms_[i].dst);
+        srcs[k] += times[k] * static_cast<Offset>(terms_[i].src);
       }
     }
   }
 
-  BLIT_DEVICE Place operator()(uint32_t index) const {
-    uint32_t indices[] = {index};
-    Place places[1];
-    locate(indices, places);
-    return places[0];
-  }
-
  private:
-  struct MappedAxis {
-    int64_t dst_stride;
-    int64_t src_stride;
-    Divisor<uint32_t> size;
+  struct Term {
+    uint64_t dst;
+    uint64_t src;
+    Quotient wraps;  // Of the axis before.
   };
 
+  template <class Offset, int Count>
+  BLIT_DEVICE void add_offsets(const uint32_t (&indices)[Count], Place (&places)[Count]) const {
+    Offset dsts[Count];
+    Offset srcs[Count];
+    find_offsets(indices, dsts, srcs);
+    BLIT_UNROLL
+    for (int k = 0; k < Count; ++k) {
+      places[k].dst += static_cast<int64_t>(dsts[k]);
+      places[k].src += static_cast<std::make_signed_t<Offset>>(srcs[k]);
+    }
+  }
+
   Place origin_;
-  int rank_;
-  MappedAxis axes_[Capacity];
+  uint32_t last_;
+  int16_t rank_;
+  bool is_near_;
+  Term terms_[Capacity];
 };
 using IndexMap = BasicIndexMap<30>;  // For any Plan, which has 2^30 elements at most.
 

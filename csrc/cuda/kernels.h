@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "csrc/core/batch.h"
+#include "csrc/core/padding.h"
 #include "csrc/core/reduction.h"
 #include "csrc/cuda/scaled/quantization.h"
 #include "csrc/cuda/tuning.h"
@@ -36,6 +37,8 @@ void run_boxes(const Batch& batch, const Launcher& launcher);
 // The same for up to kPartsPerLaunch parts, of any widths.
 constexpr int kPartsPerLaunch = 128;
 void run_parts(std::span<const Part> parts, const Launcher& launcher);
+
+void run_padding(const Padding& padding, const Launcher& launcher);
 
 constexpr int kNumberedRunsPerLaunch = 1024;
 void run(const FormulaBatch& batch, const Launcher& launcher);

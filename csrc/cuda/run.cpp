@@ -5,9 +5,9 @@ namespace blit::cuda {
 
 void run(const Plan& plan, const Launcher& launcher) {
   if (plan.walk == Walk::Tile) {
-    // There is none if the axes that a tile needs span gigabytes. Those go element by element.
-    const std::optional<TileLaunch>& tiles = cached_tiles(plan, launcher.tuning);
-    if (tiles)
+    const TileLaunch* tiles = cached_tiles(plan, launcher.tuning, facts_of_current_device(),
+                                           [&] { return is_capturing(launcher.stream); });
+    if (tiles != nullptr)
       return plan.formula ? run_convert(plan, *tiles, launcher) : run_tiles(plan, *tiles, launcher);
   }
   if (plan.action == Action::Convert) return run_convert(plan, launcher);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "csrc/cuda/actions.cuh"
+#include "csrc/cuda/choose_walk.h"
 #include "csrc/cuda/index_map.cuh"
 
 namespace blit::cuda {
@@ -42,10 +43,14 @@ template <class Map>
 struct ElementGeometry {
   typename Map::Index count;
   bool aligned;
+  bool prefetches;
   Map map;
 
   explicit ElementGeometry(const Plan& plan)
-      : count(plan.count), aligned(plan.aligned), map(plan) {}
+      : count(plan.count),
+        aligned(plan.aligned),
+        prefetches(writes_into_most_sectors(plan)),
+        map(plan) {}
 
   int64_t blocks(int64_t threads) const {
     return ceil_div<int64_t>(count, threads * kElementsPerThread);
@@ -84,6 +89,12 @@ __global__ void element_kernel(const __grid_constant__ Geometry geometry, Action
   geometry.locate(places, exists);
   await_earlier_kernels();
 
+  if constexpr (!kIsSwap<Action> && requires { geometry.prefetches; }) {
+    BLIT_UNROLL
+    for (int k = 0; k < kElementsPerThread; ++k) {
+      if (geometry.prefetches && exists[k]) prefetch_global(places[k].dst);
+    }
+  }
   Vector<Action::kDst, 1> out[kElementsPerThread];
   if constexpr (Action::kSrc == 0) {
     action.prepare();

@@ -161,11 +161,24 @@ class Fetch {
     }
   }
 
+  // For a contiguous source that may be read up to `end`, so that a run's edges cost no more than
+  // its middle. Lanes outside the window get any bits. An allocation starts on a vector.
+  BLIT_DEVICE void start_loosely(Address address, Window window, Address end) {
+    const int shift = static_cast<int>(address) & (Loaded::kBytes - 1);
+    const Address low = address - shift;
+    if (window.first >= window.run || window.first <= -Lanes) return;
+    if (low + 2 * Loaded::kBytes > end) return gather(address, window, Width);
+    shift_ = shift;
+    if (shift + max(-window.first, 0) * Width < Loaded::kBytes) low_ = Loaded::load(low);
+    if (shift + min(window.run - window.first, Lanes) * Width > Loaded::kBytes)
+      high_ = Loaded::load(low + Loaded::kBytes);
+  }
+
   BLIT_DEVICE Loaded finish() const {
     return Lanes == 1 || shift_ == 0 ? low_ : Loaded::across(low_, high_, shift_);
   }
 
- private:
+  // Adds the window's lanes, which must not have been loaded yet.
   BLIT_DEVICE void gather(Address address, Window window, int64_t stride) {
     BLIT_UNROLL
     for (int lane = 0; lane < Lanes; ++lane) {
@@ -174,6 +187,7 @@ class Fetch {
     }
   }
 
+ private:
   Loaded low_;
   Loaded high_;
   int shift_ = 0;

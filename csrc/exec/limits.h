@@ -30,8 +30,10 @@ struct Limits {
   // From this size on, a download's stores pass the host's caches by. An upload's do so below it:
   // a DMA is slow to read what a core has just written, and only a long upload lets that age.
   int64_t streaming_bytes = 128 << 20;
-  // A download on so few threads always does: they have no time to read each line first.
-  int64_t streaming_threads = 4;
+  // On so few threads they always do: those have no time to read each line first.
+  int64_t upload_streaming_threads = 12;
+  int64_t download_streaming_threads = 4;
+  int64_t crowded_transfers = 3;  // See Crowding.
 
   int64_t min_touch_bytes = 2 << 20;  // From here on a transfer looks for untouched pages,
   int64_t touch_ahead_chunks = 16;    // and faults them in this far ahead of the copy.
@@ -45,6 +47,7 @@ struct Limits {
   int64_t max_box_count = 1 << 16;  // A list's larger strided entries get a launch of their own.
   int64_t max_host_block_bytes = 256 << 10;  // The host copies a cache's smaller blocks whole.
   int64_t part_round_bytes = 64 << 10;  // What the host writes of all parts before it moves on.
+  int64_t own_launch_factor = 16;  // A part's own tiles need so many times a lone copy's elements.
 
   int64_t min_dma_row_bytes = 64;
   int64_t min_dma_bytes = 256 << 10;  // Of each transfer, where a layout needs several.

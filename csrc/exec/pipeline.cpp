@@ -4,6 +4,7 @@
 
 #include "csrc/cuda/thin_rows.h"
 #include "csrc/exec/dma.h"
+#include "csrc/host/crowding.h"
 #include "csrc/host/first_touch.h"
 #include "csrc/host/huge_pages.h"
 #include "csrc/host/transfer_threads.h"
@@ -77,10 +78,10 @@ void Pipeline::add_link(MoveKind kind, const Endpoint& dst, const Endpoint& src,
   if (!pinned.end) {
     if (!swapping && chunks_.dma_suffices(gpu.end.value())) {
       const StreamRole side = upload ? StreamRole::In : StreamRole::Out;
-      return hops_.push_back({MoveKind::Dma,
-                              {device, chunks_.has_many_transfers() ? side : StreamRole::Current},
-                              dst,
-                              src});
+      const bool needs_side =
+          chunks_.has_many_transfers() && !executor_.runtime().is_in_background();
+      return hops_.push_back(
+          {MoveKind::Dma, {device, needs_side ? side : StreamRole::Current}, dst, src});
     }
     if (pinned.site.memory == Memory::Pinned && bytes() <= executor_.limits().mapped_kernel_bytes &&
         chunks_.reads_once()) {
@@ -135,8 +136,17 @@ void Pipeline::run() {
   // Of a swap's two stages on the host, the first meets the pages.
   const auto on_host =
       std::ranges::find_if(hops_, [](const Hop& hop) { return hop.queue.on_host(); });
-  if (on_host != hops_.end()) stages[on_host - hops_.begin()].prepare = first_touch(*on_host);
+  if (on_host == hops_.end()) return executor_.run_stages(stages, chunks_.count(), slots_);
+  const auto& prepare = stages[on_host - hops_.begin()].prepare = first_touch(*on_host);
+  TransferThreads::take_effort();
   executor_.run_stages(stages, chunks_.count(), slots_);
+  // Page faults would spoil the verdict, and too few threads could never earn a good one.
+  constexpr int kLeastJudgedThreads = 4;
+  const TransferThreads* threads = executor_.runtime().transfer_threads();
+  if (!prepare && threads != nullptr && threads->count() >= kLeastJudgedThreads) {
+    Crowding::shared().judge(TransferThreads::take_effort(), bytes(),
+                             executor_.limits().crowded_transfers);
+  }
 }
 
 // Nothing, if the pages seem to be in use already.
@@ -172,9 +182,10 @@ std::function<void(int64_t)> Pipeline::first_touch(const Hop& hop) const {
 bool Pipeline::streams(bool to_slot) const {
   const Limits& limits = executor_.limits();
   const bool is_long = bytes() >= limits.streaming_bytes;
-  if (to_slot) return !is_long;
   const TransferThreads* threads = executor_.runtime().transfer_threads();
-  return is_long || (threads != nullptr && threads->count() <= limits.streaming_threads);
+  const int64_t count = threads == nullptr ? INT64_MAX : threads->count();
+  return to_slot ? !is_long || count <= limits.upload_streaming_threads
+                 : is_long || count <= limits.download_streaming_threads;
 }
 
 void Pipeline::issue(const Hop& hop, Queue queue, int64_t chunk, int slot) const {

@@ -112,6 +112,9 @@ class Runtime {
   // thread.
   virtual TransferThreads* transfer_threads() { return nullptr; }
 
+  // Whether the current streams are the background's own, which carry nothing but its copies.
+  virtual bool is_in_background() const { return false; }
+
   virtual PeerAccess peer_access(int device, int other) = 0;
   // Whether a kernel on that GPU, which has peer access, may use this memory of another.
   virtual bool reaches(int device, Address address) = 0;

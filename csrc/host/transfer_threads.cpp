@@ -20,6 +20,21 @@ constexpr microseconds kUsualPart{150};
 constexpr microseconds kWaitingForDisk{3000};
 constexpr int64_t kPartsPerThread = 2;
 
+thread_local TransferThreads::Effort effort;
+thread_local int64_t parts_offered = 0;  // By this thread, ever.
+
+class Stopwatch {
+ public:
+  explicit Stopwatch(std::chrono::nanoseconds& sum) : sum_(sum) {}
+  Stopwatch(const Stopwatch&) = delete;
+  Stopwatch& operator=(const Stopwatch&) = delete;
+  ~Stopwatch() { sum_ += Clock::now() - start_; }
+
+ private:
+  std::chrono::nanoseconds& sum_;
+  Clock::time_point start_ = Clock::now();
+};
+
 class SpinLock {
  public:
   explicit SpinLock(std::atomic_flag& flag) : flag_(flag) {
@@ -43,6 +58,7 @@ struct TransferThreads::Offer {
   const int64_t parts;
   std::atomic<int64_t> claimed = 0;
   std::atomic<int64_t> done = 0;
+  std::atomic<int64_t> inner_parts = 0;  // Of the loops that it has opened.
   std::atomic_flag failed{};
   std::exception_ptr error{};
 
@@ -53,13 +69,22 @@ struct TransferThreads::Offer {
   bool do_a_part() noexcept {
     const int64_t part = claimed++;
     if (part >= parts) return false;
+    const int64_t offered = parts_offered;
     try {
       work(part);
     } catch (...) {
       if (!failed.test_and_set()) error = std::current_exception();
     }
+    if (parts_offered != offered) inner_parts += parts_offered - offered;
     ++done;
     return true;
+  }
+
+  bool do_a_counted_part() noexcept {
+    const Stopwatch own(effort.on_own_parts);
+    const bool has_done = do_a_part();
+    effort.own_parts += has_done ? 1 : 0;
+    return has_done;
   }
 
   // The offer may die on any thread, but its error only on the caller's.
@@ -71,6 +96,7 @@ struct TransferThreads::Offer {
 TransferThreads::Task::Task(TransferThreads& threads, std::function<void()> work)
     : threads_(threads),
       offer_(std::make_shared<Offer>([work = std::move(work)](int64_t) { work(); }, 1)) {
+  const Stopwatch all(effort.in_all);
   threads_.post(threads_.tasks_, offer_);
 }
 
@@ -79,9 +105,13 @@ TransferThreads::Task::~Task() {
 }
 
 void TransferThreads::Task::finish() {
+  const Stopwatch all(effort.in_all);
   if (!offer_->do_a_part()) threads_.await(*offer_, true);
+  effort.all_parts += offer_->inner_parts.exchange(0);
   offer_->rethrow();
 }
+
+TransferThreads::Effort TransferThreads::take_effort() { return std::exchange(effort, {}); }
 
 TransferThreads::~TransferThreads() {
   std::unique_lock lock(mutex_);
@@ -109,8 +139,9 @@ void TransferThreads::parallel_for(int64_t count, int64_t grain, const cpu::Rang
   };
   const auto loop = std::make_shared<Offer>(
       [&](int64_t part) { body(start_of(part), start_of(part + 1)); }, parts);
+  parts_offered += parts;
   post(loops_, loop);
-  while (loop->do_a_part()) {
+  while (loop->do_a_counted_part()) {
   }
   await(*loop, false);
   loop->rethrow();
@@ -145,7 +176,7 @@ std::shared_ptr<TransferThreads::Offer> TransferThreads::oldest(bool loops_only)
 void TransferThreads::await(const Offer& offer, bool helps) noexcept {
   for (Clock::time_point idle_since = Clock::now(); offer.done < offer.parts;) {
     const std::shared_ptr<Offer> loop = helps ? oldest(true) : nullptr;
-    if (loop && loop->do_a_part()) idle_since = Clock::now();
+    if (loop && loop->do_a_counted_part()) idle_since = Clock::now();
     const Clock::duration waited = Clock::now() - idle_since;
     if (waited > kWaitingForDisk) {
       std::this_thread::sleep_for(microseconds(50));

@@ -11,6 +11,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <memory>
@@ -54,6 +55,17 @@ class TransferThreads {
    private:
     TransferThreads& threads_;
   };
+
+  // What tasks have cost the thread that offered them.
+  struct Effort {
+    std::chrono::nanoseconds in_all{};
+    std::chrono::nanoseconds on_own_parts{};
+    int64_t own_parts = 0;  // Of the tasks' loops, which it has done itself,
+    int64_t all_parts = 0;  // and which anyone has.
+  };
+
+  // This thread's, since it last asked.
+  static Effort take_effort();
 
   // The count includes the caller. The others start when there is work for them.
   explicit TransferThreads(int count) : count_(count) {}

@@ -20,10 +20,6 @@ struct Group {
     const auto alike = [](Site a, Site b) { return a.device == b.device && a.memory == b.memory; };
     return alike(first().dst_site, entry.dst_site) && alike(first().src_site, entry.src_site);
   }
-  // Beside the kernel for the small entries, transfers leave no gaps on the link.
-  Queue dma_stream() const {
-    return {first().gpu(), first().src_site.on_host() ? StreamRole::In : StreamRole::Out};
-  }
 };
 
 class ListRouter {
@@ -34,7 +30,7 @@ class ListRouter {
     const std::vector<Group> groups = group_by_route(wave);
     std::vector<Queue> queues;
     for (const Group& group : groups) {
-      if (group.route == Route::Dma) queues.push_back(group.dma_stream());
+      if (group.route == Route::Dma) queues.push_back(dma_stream(group));
       // So that a failure leaves nothing running on either.
       queues.insert(queues.end(),
                     {{group.first().dst_site.device}, {group.first().src_site.device}});
@@ -53,6 +49,14 @@ class ListRouter {
 
  private:
   bool swaps() const { return action_.action == Action::Swap; }
+
+  // Beside the kernel for the small entries, transfers leave no gaps on the link. The background
+  // has no such kernel, and there the change of streams would leave one between its calls.
+  Queue dma_stream(const Group& group) const {
+    const Entry& first = group.first();
+    if (executor_.runtime().is_in_background()) return {first.gpu()};
+    return {first.gpu(), first.src_site.on_host() ? StreamRole::In : StreamRole::Out};
+  }
 
   Transfer transfer_of(const Entry& entry) const {
     return {entry.pair(), entry.dst_site, entry.src_site, /*non_blocking=*/true,
@@ -146,7 +150,7 @@ class ListRouter {
     executor_.runtime().announce(name_of(*group.route));
     const Entry& first = group.first();
     switch (*group.route) {
-      case Route::Dma: return run_dmas(group, group.dma_stream());
+      case Route::Dma: return run_dmas(group, dma_stream(group));
       case Route::PinnedPipeline: return run_pinned_pipeline(group, MoveKind::Dma);
       case Route::ThinRows: return run_pinned_pipeline(group, MoveKind::ThinRows);
       case Route::Ring:
@@ -211,7 +215,10 @@ class ListRouter {
 
   ListChunks ring_chunks(const Group& group, End wire) const {
     const Limits& limits = executor_.limits();
-    const int64_t bytes = ring_chunk_bytes(limits, ListChunks::bytes_of(group.entries, wire));
+    // In the background, the next call's chunks overlap this one's last.
+    const int64_t parts = executor_.runtime().is_in_background() ? 2 : 1;
+    const int64_t bytes =
+        ring_chunk_bytes(limits, parts * ListChunks::bytes_of(group.entries, wire));
     return {executor_, group.entries, wire, std::max(bytes, limits.min_list_chunk_bytes),
             group.by_engines};
   }

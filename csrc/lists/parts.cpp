@@ -6,6 +6,7 @@
 #include "csrc/cpu/batches.h"
 #include "csrc/cuda/choose_walk.h"
 #include "csrc/cuda/kernels.h"
+#include "csrc/cuda/memory.h"
 
 namespace blit {
 namespace {
@@ -20,6 +21,13 @@ Plan forwards(Plan plan) {
   return plan;
 }
 
+// Such parts must be written at one time with their neighbours, to meet them in L2.
+bool writes_scraps(const Plan& plan) {
+  const int64_t bytes = cuda::bytes_between_gaps(plan);
+  const bool is_ragged = (plan.dst | bytes) % cuda::kSectorBytes != 0;
+  return bytes < (is_ragged ? cuda::kLineBytes : 2 * cuda::kSectorBytes);
+}
+
 }  // namespace
 
 void Parts::add(const Pair& pair) {
@@ -29,15 +37,36 @@ void Parts::add(const Pair& pair) {
   });
 }
 
+// A launch takes the host as long as the GPU needs for a million elements, one by one.
+bool Parts::repays_a_launch(const Plan& plan) const {
+  if (plan.walk != Walk::Tile || runs_backwards(plan.axes) || !cuda::transposes(plan)) return false;
+  if (queue_.on_host()) return true;
+  cuda::WalkLimits dearer = executor_.limits().walk;
+  dearer.min_tile_count *= executor_.limits().own_launch_factor;
+  return !writes_scraps(plan) && cuda::tiles_pay(plan, dearer);
+}
+
 void Parts::add(const Plan& plan) {
-  const bool backwards = runs_backwards(plan.axes);
-  const bool needs_tiles = !backwards && plan.walk == Walk::Tile && cuda::transposes(plan);
-  if (needs_tiles || plan.walk == Walk::Reshape || plan.axes.size() > Part::kMaxAxes) {
+  if (repays_a_launch(plan) || plan.walk == Walk::Reshape || plan.axes.size() > Part::kMaxAxes) {
     Plan alone = plan;
-    if (backwards) alone.walk = Walk::Strided;
+    if (runs_backwards(plan.axes)) alone.walk = Walk::Strided;
     return executor_.runtime().run(queue_, alone, false);
   }
+  if (!queue_.on_host() && !cuda::is_near(plan.axes)) return add_in_halves(plan);
   parts_.emplace_back(plan, cuda::suits_rows(forwards(plan), executor_.limits().walk));
+}
+
+void Parts::add_in_halves(Plan plan) {
+  JointAxis& axis = *std::ranges::max_element(plan.axes, {}, cuda::reach_of);
+  const int64_t cut = halfway(axis.size);
+  for (const int64_t size : {cut, axis.size - cut}) {
+    axis.size = size;
+    plan.count = count_of(plan.axes);
+    plan.walk = Walk::Strided;
+    add(plan);
+    plan.dst += size * axis.dst_stride;
+    plan.src += size * axis.src_stride;
+  }
 }
 
 void Parts::flush() {

@@ -17,6 +17,9 @@ class Parts {
   void flush();
 
  private:
+  bool repays_a_launch(const Plan& plan) const;
+  void add_in_halves(Plan plan);
+
   Executor& executor_;
   Queue queue_;
   std::vector<Part> parts_;

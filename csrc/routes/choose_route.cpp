@@ -26,9 +26,8 @@ Route choose_host_route(const Transfer& transfer, const Limits& limits) {
 
   if (!transfer.swaps() && repeats.empty()) {
     if (memory == Memory::Pinned && dma_pays(pair, limits)) return Route::Dma;
-    // The driver drains its own staging faster than one thread does a ring.
     const bool driver_wins =
-        bytes <= limits.driver_pageable_bytes || (transfer.drains_alone && !transfer.staging);
+        bytes <= limits.driver_pageable_bytes || (transfer.lacks_help && !transfer.staging);
     if (memory == Memory::Pageable && driver_wins && is_flat(pair)) return Route::Dma;
   }
   if (transfer.converts_on_host) return Route::Ring;

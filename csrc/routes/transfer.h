@@ -20,7 +20,7 @@ struct Transfer {
   bool non_blocking = false;
   TransferKind kind = TransferKind::Copy;
   std::optional<Staging> staging{};
-  bool drains_alone = false;  // A download to pageable memory, with no thread to help the caller.
+  bool lacks_help = false;  // Whether the driver copies pageable memory faster than a ring would.
   bool converts_on_host = false;  // For a blocking copy that is to need no kernel on the GPU.
 
   bool swaps() const { return kind == TransferKind::Swap; }

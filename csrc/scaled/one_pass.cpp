@@ -49,8 +49,10 @@ BlockAxes merged_axes(const Quantizing& work, bool with_twin) {
 
 // What every run of a tensor is aligned to, if a run is that axis.
 int64_t alignment_bits(Address origin, const BlockAxes& axes, int64_t BlockAxis::*stride, int run) {
-  for (int i = 0; i < axes.size(); ++i)
-    origin |= i == run ? (axes[i].size | axes[i].extent) * axes[i].*stride : axes[i].*stride;
+  for (int i = 0; i < axes.size(); ++i) {
+    const int64_t cuts = axes[i].size | (i == 0 && axes[i].extent == 1 ? 0 : axes[i].extent);
+    origin |= (i == run ? cuts : 1) * axes[i].*stride;
+  }
   return origin;
 }
 
@@ -66,6 +68,8 @@ std::optional<BlockQuantization> try_one_pass(const Quantizing& work, bool with_
       axes[0].extent / lanes > BlockQuantization::kMaxVectors / axes[1].extent) {
     return std::nullopt;
   }
+  if (axes[0].extent == 1 && (with_twin || axes[1].extent > BlockQuantization::kMaxColumnExtent))
+    return std::nullopt;
   const Address twin = with_twin ? work.twin.value().data : 0;
   if (with_twin &&
       (axes[1].twin_stride != 1 ||

@@ -63,8 +63,8 @@ class Shipment : public torch::CustomClassHolder {
   }
 
   // The copies, for the current stream. Each is on a storage of its own, which lives for as long as
-  // anyone has a view of it.
-  std::vector<at::Tensor> lend() {
+  // anyone has a view of it. As `parameters`, they need gradients where their sources do.
+  std::vector<at::Tensor> lend(bool parameters) {
     const c10::InferenceMode counts_versions(false);
     std::vector<at::Tensor> lent;
     for (const at::Tensor& copy : copies_) {
@@ -75,6 +75,8 @@ class Shipment : public torch::CustomClassHolder {
           copy.storage().allocator());
       loans_.push_back(storage.getWeakStorageImpl());
       lent.push_back(tensor_on(storage, copy.dtype(), copy.sizes(), copy.strides()));
+      if (parameters && originals_[lent.size() - 1].requires_grad())
+        lent.back().set_requires_grad(true);
     }
     while (!wait_for(*progress_, /*non_blocking=*/true, kLong)) {
     }

@@ -18,7 +18,7 @@ void add_part(Parts& parts, const View& dst, const View& src) {
 
 // Only the allocation shows whether its memory is new, so a result may be made and dropped.
 Outcome build(Gain gain, ops::StandIn how, int64_t bytes, c10::function_ref<Tensor()> allocate,
-              c10::function_ref<void(Parts&, const View&)> add_parts) {
+              c10::function_ref<void(Executor&, Queue, const View&)> write) {
   if (gain == Gain::Never || (gain == Gain::InNewMemory && bytes < kMinHugePageSpanBytes))
     return Reason::NoGain;
   const Tensor result = allocate();
@@ -27,11 +27,18 @@ Outcome build(Gain gain, ops::StandIn how, int64_t bytes, c10::function_ref<Tens
   const bool has_huge_pages = result.is_cpu() && is_new_memory(span) && prefer_huge_pages(span);
   if (gain == Gain::InNewMemory && !has_huge_pages) return Reason::NoGain;
   ops::Call::stand_in("served", how, [&](ops::Call& call) {
-    Parts parts(call.executor(), {ops::device_number(result)});
+    write(call.executor(), {ops::device_number(result)}, whole);
+  });
+  return {result.is_cpu() ? Route::Cpu : Route::Gpu, bytes, result};
+}
+
+Outcome build(Gain gain, ops::StandIn how, int64_t bytes, c10::function_ref<Tensor()> allocate,
+              c10::function_ref<void(Parts&, const View&)> add_parts) {
+  return build(gain, how, bytes, allocate, [&](Executor& executor, Queue queue, const View& whole) {
+    Parts parts(executor, queue);
     add_parts(parts, whole);
     parts.flush();
   });
-  return {result.is_cpu() ? Route::Cpu : Route::Gpu, bytes, result};
 }
 
 std::optional<Reason> obstacle_to_rearranging(const Tensor& src) {

@@ -61,7 +61,11 @@ struct View {
 // The two have one shape. A stride of the source may be negative or zero.
 void add_part(Parts& parts, const View& dst, const View& src);
 
-// Allocates the result of so many bytes, and copies into it the parts that `add_parts` gives.
+// Allocates the result of so many bytes, and has `write` fill it.
+Outcome build(Gain gain, ops::StandIn how, int64_t bytes, c10::function_ref<at::Tensor()> allocate,
+              c10::function_ref<void(Executor&, Queue, const View& result)> write);
+
+// The same with the parts that `add_parts` gives.
 Outcome build(Gain gain, ops::StandIn how, int64_t bytes, c10::function_ref<at::Tensor()> allocate,
               c10::function_ref<void(Parts&, const View& result)> add_parts);
 

@@ -21,10 +21,12 @@ std::vector<ServedOperator*>& ServedOperator::all() {
 }
 
 void ServedOperator::install(torch::Library& library) {
-  const auto find = [](const std::string& name, const std::string& overload = "") {
-    return c10::Dispatcher::singleton().findSchemaOrThrow(name.c_str(), overload.c_str());
+  const auto find = [](const std::string& name) {
+    const size_t dot = name.find('.');
+    return c10::Dispatcher::singleton().findSchemaOrThrow(
+        name.substr(0, dot).c_str(), dot == std::string::npos ? "" : &name[dot + 1]);
   };
-  const c10::OperatorHandle op = find(name_.name, name_.overload_name);
+  const c10::OperatorHandle op = find(c10::toString(name_));
   kernels_.add(op);
   kernels_.add(find("aten::copy_"));
   for (const std::string& called : calls_) kernels_.add(find(called));

@@ -1,7 +1,7 @@
 // What an operator's body works with once its arguments are checked.
 #pragma once
 
-#include "csrc/host/transfer_threads.h"
+#include "csrc/host/crowding.h"
 #include "csrc/routes/transfer.h"
 #include "ops/arguments/checks.h"
 #include "ops/runtime/explanation.h"
@@ -63,12 +63,19 @@ class Call {
                     bool non_blocking, TransferKind kind = TransferKind::Copy) {
     Transfer result{pair, site_of(dst, pair.dst.span(), src), site_of(src, pair.src.span(), dst),
                     non_blocking, kind};
-    if (result.downloads_to_pageable())
-      result.drains_alone = TransferThreads::shared().count() == 1;
+    result.lacks_help = lacks_help(result);
     return result;
   }
 
  private:
+  bool lacks_help(const Transfer& transfer) {
+    if (!transfer.crosses_host_link() || transfer.host().memory != Memory::Pageable) return false;
+    // The driver drains its own staging faster than one thread does a ring.
+    if (!transfer.uploads() && TransferThreads::shared().count() == 1) return true;
+    const int64_t bytes = transfer.pair.count * transfer.pair.dst.element.width();
+    return Explanation::active() == nullptr && Crowding::shared().steps_aside(bytes);
+  }
+
   explicit Call(Explanation* explanation)
       : executor_(chosen_runtime(explanation), settings().limits) {}
 

@@ -41,6 +41,7 @@ class FailingRuntime final : public Runtime {
   void synchronize(Queue queue) override { real_.synchronize(queue); }
   void release(Address scratch) override { real_.release(scratch); }
   TransferThreads* transfer_threads() override { return real_.transfer_threads(); }
+  bool is_in_background() const override { return real_.is_in_background(); }
   PeerAccess peer_access(int device, int other) override {
     return real_.peer_access(device, other);
   }

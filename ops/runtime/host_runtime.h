@@ -33,6 +33,7 @@ class HostRuntime : public Runtime {
   Address allocate(Site site, int64_t bytes) override;
   void release(Address scratch) override;
   TransferThreads* transfer_threads() override;
+  bool is_in_background() const override { return in_background_; }
   PeerAccess peer_access(int device, int other) override;
   bool reaches(int device, Address address) override;
   bool can_spare_a_kernel(int device) override;
@@ -46,7 +47,6 @@ class HostRuntime : public Runtime {
  protected:
   Address keep(c10::DataPtr scratch);
   bool stands_in() const { return stand_in_.has_value(); }
-  bool is_in_background() const { return in_background_; }
 
  private:
   cpu::ParallelFor threads_for(Queue queue) const;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <torch/headeronly/version.h>
+
 #include <string_view>
 
 #include "csrc/cuda/tuning.h"
@@ -14,6 +16,7 @@ struct Settings {
 
   int64_t peer_access = 1;         // 0 sends all work between GPUs through the host.
   int64_t serve_without_gain = 0;  // 1 makes the drop-in serve all that it can, however small.
+  int64_t rival_release = 100 * TORCH_VERSION_MAJOR + TORCH_VERSION_MINOR;  // Of the drop-in.
 };
 
 Settings& settings();

@@ -13,7 +13,7 @@ def enable() -> None:
     """From now on, in every thread, serves those of PyTorch's copies that it does faster.
 
     These are `copy_` (and so `to`, `clone`, `contiguous` and the like), `_foreach_copy_`, `cat`,
-    `roll` and `flip`. Results, errors and ordering stay PyTorch's.
+    `roll`, `flip` and `constant_pad_nd`. Results, errors and ordering stay PyTorch's.
     """
     torch.ops.blit._enable()
 

@@ -29,6 +29,8 @@ struct {
 
 }  // namespace
 
+const DeviceFacts& facts_of_current_device() { return test::kSomeGpu; }
+bool is_capturing(CUstream_st* /*stream*/) { return true; }
 void run_rows(const Plan& /*plan*/, const Launcher& /*launcher*/) { kernels.rows(); }
 void run_tiles(const Plan& /*plan*/, const TileLaunch& tiles, const Launcher& /*launcher*/) {
   kernels.tiles(tiles);
@@ -209,6 +211,33 @@ void check_division(int64_t largest) {
 TEST(CudaKernels, DivisionIsExactUpToHalfTheRange) {
   check_division<uint32_t>(INT32_MAX);
   check_division<uint64_t>(INT64_MAX);
+}
+
+TEST(Kernels, AnIndexMapAgreesWithDivisionAtAnySpan) {
+  Random random(5);
+  for (int i = 0; i < 3000; ++i) {
+    JointAxes axes;
+    const int64_t reach = int64_t{1} << random.pick({20, 29, 31, 40});
+    for (int64_t left = int64_t{1} << 30; axes.size() < 5 && !random.one_in(5);
+         left /= axes.back().size) {
+      const int64_t size = std::max<int64_t>(left >> random.below(31), 1) - random.below(2);
+      const int64_t most = reach / std::max<int64_t>(size, 1) + 1;
+      axes.push_back(
+          {std::max<int64_t>(size, 1), random.below(most), random.below(2 * most) - most});
+    }
+    const int64_t count = count_of(axes);
+    for (const int64_t index : {random.below(count), count - 1, count + 5}) {
+      cuda::Place expected{1000, 2000};
+      for (int64_t rest = std::min(index, count - 1); const JointAxis& axis : axes) {
+        expected.dst += rest % axis.size * axis.dst_stride;
+        expected.src += rest % axis.size * axis.src_stride;
+        rest /= axis.size;
+      }
+      const cuda::Place found = cuda::IndexMap({1000, 2000}, axes)(static_cast<uint32_t>(index));
+      ASSERT_EQ(std::pair(found.dst, found.src), std::pair(expected.dst, expected.src))
+          << "case " << i;
+    }
+  }
 }
 
 }  // namespace

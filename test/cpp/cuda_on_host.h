@@ -43,6 +43,9 @@ inline void __syncthreads() { pthread_barrier_wait(&block_barrier); }
 inline uint32_t __funnelshift_r(uint32_t low, uint32_t high, uint32_t shift) {
   return (uint64_t{high} << 32 | low) >> (shift % 32);
 }
+inline uint32_t __funnelshift_lc(uint32_t low, uint32_t high, uint32_t shift) {
+  return (uint64_t{high} << 32 | low) << min(shift, 32U) >> 32;
+}
 inline uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t selectors) {
   uint32_t result = 0;
   for (int byte = 0; byte < 4; ++byte) {
@@ -129,6 +132,8 @@ T exchange_in_warp(T value, unsigned distance) {
 inline void touch_global(Address address) {
   [[maybe_unused]] const char byte = *pointer_at<volatile char>(address);
 }
+
+inline void prefetch_global(Address address) { touch_global(address); }
 
 inline void await_earlier_kernels() {}
 

@@ -65,7 +65,7 @@ TEST(Parts, ElementsThatTakeTurnsAreWrittenTogether) {
     const int64_t count = 2 + random.below(3);
     const DType dtype = raw_dtype(1 << random.below(4));
     const int64_t width = width_of(dtype);
-    const Shape shape{random.pick({16, 16, 48, 400, 6}), 1 + random.below(4)};
+    const Shape shape{random.pick({16, 17, 48, 85, 400, 401, 6}), 1 + random.below(4)};
     const int64_t skip = random.one_in(8) ? width : 0;
     Bytes actual = random.bytes(skip + count * shape[0] * shape[1] * width);
     Bytes expected = actual;

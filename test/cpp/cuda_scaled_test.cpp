@@ -9,7 +9,7 @@
 #include "csrc/cuda/choose_walk.h"
 #include "csrc/cuda/rows.cuh"
 #include "csrc/cuda/scaled/convert_batch.cuh"
-#include "csrc/cuda/scaled/quantize.cuh"
+#include "csrc/cuda/scaled/quantize_across.cuh"
 #include "csrc/cuda/scaled/reduce.cuh"
 #include "csrc/cuda/tile/cache.h"
 #include "csrc/cuda/tile/tile.cuh"
@@ -30,7 +30,8 @@ const cuda::Tuning kWarps{.row_threads = 32,
                           .max_tile_threads = 32,
                           .strided_threads = 32,
                           .few_strided_threads = 32,
-                          .batch_threads = 32};
+                          .batch_threads = 32,
+                          .elements_for_each_turn = 500};
 const cuda::Launcher kOnWarps{nullptr, kWarps};
 
 template <int DstWidth, int SrcWidth>
@@ -63,7 +64,8 @@ class KernelRuntime final : public FakeRuntime {
                  ? cuda::launch_rows(plan, even, kOnWarps)
                  : cuda::launch_rows(plan, action, kOnWarps);
     }
-    const cuda::TileLaunch& tiles = cuda::cached_tiles(plan, kWarps).value();
+    const cuda::TileLaunch& tiles =
+        *cuda::cached_tiles(plan, kWarps, kSomeGpu, [] { return true; });
     is_even(tiles.lanes) ? cuda::launch_tiles(plan, tiles, even, kOnWarps)
                          : cuda::launch_tiles(plan, tiles, action, kOnWarps);
   }
@@ -155,7 +157,7 @@ TEST(CudaScaled, AListsEntriesKeepTheirNumbersAcrossTables) {
 TEST(CudaScaled, AReductionOfAnyLayout) {
   Random random(2);
   int with_vectors = 0;
-  for (int i = 0; i < 12 * kRounds; ++i) {
+  for (int i = 0; i < 15 * kRounds; ++i) {
     FakeRuntime runtime(random);
     ScaledSamples samples(random, runtime);
     const bool dense = i % 2 == 0;
@@ -185,13 +187,14 @@ TEST(CudaScaled, AReductionOfAnyLayout) {
 
 TEST(CudaScaled, OnePassGivesWhatTwoDo) {
   Random random(3);
+  int across = 0;
   int with_twin = 0;
   for (int i = 0; i < 12 * kRounds; ++i) {
     FakeRuntime runtime(random);
     ScaledSamples samples(random, runtime);
     const Shape shape{random.pick({24, 64, 96, 320}), random.pick({3, 16, 16, 48}),
                       random.pick({1, 1, 2})};
-    const Shape extents{std::min<int64_t>(random.pick({8, 32, 40, 999}), shape[0]),
+    const Shape extents{std::min<int64_t>(random.pick({1, 8, 32, 40, 999}), shape[0]),
                         std::min<int64_t>(random.pick({1, 2, 16, 32}), shape[1]), 1};
     Quantizing work;
     work.src =
@@ -216,7 +219,9 @@ TEST(CudaScaled, OnePassGivesWhatTwoDo) {
     const Limits limits;
     Executor executor(runtime, limits);
     quantize(executor, expected);
-    cuda::launch_quantization(*pass, kOnWarps);
+    across += pass->is_across_rows() ? 1 : 0;
+    pass->is_across_rows() ? cuda::launch_quantization_across(*pass, kOnWarps)
+                           : cuda::launch_quantization(*pass, kOnWarps);
     ASSERT_EQ(samples.memory_of(work.scale), samples.memory_of(expected.scale)) << "case " << i;
     ASSERT_TRUE(samples.memory_of(work.dst) == samples.memory_of(expected.dst)) << "case " << i;
     if (!work.twin || !expected.twin) continue;
@@ -224,6 +229,7 @@ TEST(CudaScaled, OnePassGivesWhatTwoDo) {
     ASSERT_TRUE(samples.memory_of(*work.twin) == samples.memory_of(*expected.twin)) << "case " << i;
   }
   EXPECT_GE(with_twin, kRounds - 1);
+  EXPECT_GE(across, kRounds - 1);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 #include <sys/mman.h>
 
+#include "csrc/cuda/tile/cache.h"
 #include "csrc/cuda/tile/choice.h"
 #include "csrc/cuda/tile/tile.cuh"
 #include "test/cpp/samples.h"
@@ -118,7 +119,8 @@ TEST(CudaTiles, OffsetsSpanFourGibibytes) {
     plan_copy({dst, src, dst.count()}, {}, [](const Plan& plan) {
       const PlanSide to = PlanSide::dst(plan);
       const PlanSide from = PlanSide::src(plan);
-      const TileShape shape = cuda::choose_tile(to, from, {.max_tile_threads = 32}).value();
+      const TileShape shape =
+          cuda::choose_tile(to, from, {.max_tile_threads = 32}, kSomeGpu).value();
       cuda::launch_tiles(plan, {to, from, shape}, cuda::CopyBits<1>{}, {nullptr, {}});
     });
   };
@@ -127,6 +129,23 @@ TEST(CudaTiles, OffsetsSpanFourGibibytes) {
   EXPECT_EQ(*pointer_at<uint8_t>(planes.data + kBytes - 1), pixels.back());
   EXPECT_EQ(back, pixels);
   munmap(memory, kBytes);
+}
+
+TEST(Tiles, ALayoutIsSearchedOnceGoingWithoutHasCostAsMuch) {
+  const auto calls_without_tiles = [](int64_t rows, bool replayed) {
+    int calls = 0;
+    const Layout turned{0, {}, {{rows, 512}, {512, 1}}};
+    plan_copy({Layout::contiguous(0, {}, rows * 512), turned, rows * 512}, {},
+              [&](const Plan& plan) {
+                while (cuda::cached_tiles(plan, {}, kSomeGpu, [&] { return replayed; }) == nullptr)
+                  ++calls;
+              });
+    return calls;
+  };
+  EXPECT_EQ(calls_without_tiles(1000, false), 8);
+  EXPECT_EQ(calls_without_tiles(1000, false), 0);
+  EXPECT_EQ(calls_without_tiles(1001, true), 0);
+  EXPECT_EQ(calls_without_tiles(9000, false), 0);
 }
 
 }  // namespace

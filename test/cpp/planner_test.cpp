@@ -63,13 +63,27 @@ TEST(Planner, TheWalkDependsOnTheLayoutAndTheSize) {
   EXPECT_EQ(walk({640, 640}, {1, 640}), Walk::Tile);
   EXPECT_EQ(walk({255, 256}, {1, 255}), Walk::Strided);
   EXPECT_EQ(walk({256, 256}, {1, 256}), Walk::Tile);
-  EXPECT_EQ(walk({6000, 77}, {616, 1}), Walk::Rows);
-  EXPECT_EQ(walk({7000, 77}, {616, 1}), Walk::Tile);
+  EXPECT_EQ(walk({13000, 77}, {616, 1}), Walk::Rows);
+  EXPECT_EQ(walk({14000, 77}, {616, 1}), Walk::Tile);
   EXPECT_EQ(walk({64, 64}, {128, 1}), Walk::Rows);
   EXPECT_EQ(walk({64, 63}, {128, 1}), Walk::Strided);
   EXPECT_EQ(walk({4000, 4001}, {5000, 1}), Walk::Rows);
   EXPECT_EQ(walk({400000, 3}, {4, 1}), Walk::Tile);
-  EXPECT_EQ(walk({400000, 2}, {1, 0}), Walk::Tile);
+  EXPECT_EQ(walk({600000, 2}, {1, 0}), Walk::Tile);
+}
+
+TEST(Planner, CopiesThatTilesDoNotHelpGoByElements) {
+  const auto walk = [](DType dtype, const Shape& sizes, const Shape& dst, const Shape& src) {
+    return plans_of(view(dtype, sizes, dst), view(dtype, sizes, src)).at(0).walk;
+  };
+  EXPECT_EQ(walk(DType::Float, {2000, 2000}, {4000, 2}, {1, 2000}), Walk::Tile);
+  EXPECT_EQ(walk(DType::Float, {2000, 2000}, {8000, 4}, {1, 2000}), Walk::Strided);
+  EXPECT_EQ(walk(DType::Float, {9, 200, 200}, {40000, 200, 1}, {0, 1, 200}), Walk::Tile);
+  EXPECT_EQ(walk(DType::Float, {99, 200, 200}, {40000, 200, 1}, {0, 1, 200}), Walk::Strided);
+  EXPECT_EQ(walk(DType::Half, {99999, 33}, {35, 1}, {33, 1}), Walk::Tile);
+  EXPECT_EQ(walk(DType::Half, {99999, 33}, {66, 1}, {33, 1}), Walk::Strided);
+  EXPECT_EQ(walk(DType::Half, {3, 999999}, {1, 3}, {999999, 1}), Walk::Tile);
+  EXPECT_EQ(walk(DType::Long, {999999, 3}, {3, 1}, {7, 1}), Walk::Strided);
 }
 
 TEST(Planner, LargeWorkIsSplitIntoAlignedPieces) {

@@ -5,11 +5,15 @@
 #include <vector>
 
 #include "csrc/core/planner.h"
+#include "csrc/cuda/device_facts.h"
 
 namespace blit::test {
 
 using Bytes = std::vector<uint8_t>;
 using Shape = std::vector<int64_t>;
+
+// Those of an H100.
+inline constexpr cuda::DeviceFacts kSomeGpu{132, 2048, 228 << 10, 1024, 1980, 3.35e6F};
 
 class Random {
  public:

@@ -26,6 +26,7 @@ def random_call(rng):
             f"{x}.flip({rng.choice([0, -1])})",
             f"{x}.roll({rng.choice([0, 1, count // 2, columns // 2])}, {rng.choice([0, -1, ()])})",
             f"{x}.roll((1, 2), (0, 1))",
+            f"torch.constant_pad_nd({x}, (1, 2))",
             f"(lambda x: torch.cat([x] * {rng.choice([1, 2, 30])}, {rng.choice([0, -1])}))({x})",
             f"torch._foreach_copy_([torch.empty(p.shape) for p in {parts}], {parts})",
         ]

@@ -6,6 +6,7 @@ from support import needs_gpu
 from support.serving import needs_vectors
 
 import torch_blit as blit
+from torch_blit._tuning import tuned
 
 SMALL, AS_FAST = "too small", "PyTorch is as fast"
 BF16 = torch.bfloat16
@@ -23,8 +24,8 @@ def pinned(*shape):
     return torch.ones(shape, pin_memory=True)
 
 
-def lists(count, dst, src):
-    return [dst(100) for _ in range(count)], [src(100) for _ in range(count)]
+def lists(count, dst, src, length=100):
+    return [dst(length) for _ in range(count)], [src(length) for _ in range(count)]
 
 
 copy, copy_list = torch.Tensor.copy_, torch._foreach_copy_
@@ -43,11 +44,12 @@ ON_THE_CPU = {
     "a roll of two axes": ("cpu", torch.roll, lambda: (cpu(256, 256), (1, 1), (0, 1))),
     "a flip of bfloat16": ("cpu", torch.flip, lambda: (cpu(256, 256, dtype=BF16), [1])),
     "a flip of float32": (AS_FAST, torch.flip, lambda: (cpu(256, 256), [1])),
+    "a pad": (AS_FAST, torch.constant_pad_nd, lambda: (cpu(256, 256), (1, 1))),
     "a list": ("cpu", copy_list, lambda: lists(16, cpu, cpu)),
     "a short list": (SMALL, copy_list, lambda: lists(15, cpu, cpu)),
 }
 WITH_A_GPU = {
-    "a transposition": ("gpu", copy, lambda: (gpu(512, 256), gpu(256, 512).t())),
+    "a transposition": ("gpu", copy, lambda: (gpu(2048, 2048), gpu(2048, 2048).t())),
     "a small transposition": (SMALL, copy, lambda: (gpu(256, 256), gpu(256, 256).t())),
     "a dense copy": (AS_FAST, copy, lambda: (gpu(2**20), gpu(2**20))),
     "a widening cast": ("gpu", copy, lambda: (gpu(2**20), gpu(2**20, dtype=BF16))),
@@ -56,8 +58,11 @@ WITH_A_GPU = {
     "a cat of many parts": (SMALL, torch.cat, lambda: ([gpu(2**17)] * 5,)),
     "a roll": ("gpu", torch.roll, lambda: (gpu(2**17), 1)),
     "a flip": ("gpu", torch.flip, lambda: (gpu(2**17), [0])),
-    "a long list": ("gpu", copy_list, lambda: lists(128, gpu, gpu)),
-    "a uniform list": (AS_FAST, copy_list, lambda: lists(127, gpu, gpu)),
+    "a pad": ("gpu", torch.constant_pad_nd, lambda: (gpu(512, 256), (1, 1))),
+    "a pad of a transpose": (AS_FAST, torch.constant_pad_nd, lambda: (gpu(512, 256).t(), (1, 1))),
+    "a long list": ("gpu", copy_list, lambda: lists(128, gpu, gpu, 2**15)),
+    "a light list": (AS_FAST, copy_list, lambda: lists(128, gpu, gpu)),
+    "a uniform list": (AS_FAST, copy_list, lambda: lists(127, gpu, gpu, 2**15)),
     "an upload": ("ring", copy, lambda: (gpu(2**18), cpu(2**18))),
     "a small upload": (SMALL, copy, lambda: (gpu(2**17), cpu(2**17))),
     "a download": ("ring", copy, lambda: (cpu(2**18), gpu(2**18))),
@@ -88,3 +93,27 @@ def test_with_a_gpu(name, set_threads):
     set_threads(4)
     torch.set_num_threads(2)
     check(*WITH_A_GPU[name])
+
+
+# The first release of PyTorch's that it is left to, and the source of a contiguous copy.
+BESIDE_NEWER_KERNELS = {
+    "a middling transposition": (215, lambda: gpu(256, 512).t()),
+    "a large transposition": (None, lambda: gpu(2049, 2049).t()),
+    "a large one of bytes": (None, lambda: gpu(2048, 2048, dtype=torch.uint8).t()),
+    "a ragged one of bytes": (215, lambda: gpu(2049, 2049, dtype=torch.uint8).t()),
+    "a batch of transpositions": (None, lambda: gpu(4, 256, 512).mT),
+    "short aligned rows": (None, lambda: gpu(2**14, 32)[:, :16]),
+    "long ragged rows": (None, lambda: gpu(2**10, 300)[:, :257]),
+    "short ragged rows": (216, lambda: gpu(2**14, 32)[:, :17]),
+}
+
+
+@needs_gpu
+@pytest.mark.parametrize("release", [214, 215, 216])
+@pytest.mark.parametrize("name", BESIDE_NEWER_KERNELS)
+def test_newer_kernels_get_what_we_do_far_from_the_limit(name, release):
+    since, make_source = BESIDE_NEWER_KERNELS[name]
+    src = make_source()
+    dst = src.new_empty(src.shape)
+    with tuned(rival_release=release):
+        check(AS_FAST if since and release >= since else "gpu", copy, lambda: (dst, src))

@@ -65,7 +65,17 @@ def cat(rng, places):
     for _ in range(rng.choice([1, 2, 2, 3, 12])):
         shape[dim] = rng.choice([0, 1, 2, 5, shape[dim]])
         parts.append(random_view(random.Random(rng.choice(layouts)), shape, dtype, places[0])[0])
-    return torch.cat(parts, dim)
+    return torch.cat(parts[:1] * len(parts) if one_in(rng, 5) else parts, dim)
+
+
+def constant_pad_nd(rng, places):
+    shape, dtype = random_shape(rng), rng.choice(EVERYDAY)
+    shape[-1] = rng.choice([16, 19, 70])
+    src, _ = random_view(rng, shape, dtype, places[0])
+    src = src if one_in(rng, 2) else src.contiguous()
+    padded = shape[::-1][: rng.randint(1, 3)]
+    widths = [rng.choice([0, 0, 1, 1, 2, 5, -(size > 2)]) for size in padded for _ in range(2)]
+    return torch.constant_pad_nd(src, widths, rng.choice([0, 1, True, 0.1, 100]))
 
 
 def roll(rng, places):
@@ -95,9 +105,16 @@ def check_random_calls(call, places, cases=150):
     assert count > cases / 2
 
 
-@pytest.mark.parametrize("call", [cat, roll, flip])
+@pytest.mark.parametrize("call", [cat, roll, flip, constant_pad_nd])
 def test_random_rearrangements(device, call):
     check_random_calls(call, [device], cases=300)
+
+
+@pytest.mark.parametrize("dtype", [*EVERYDAY, torch.half, torch.int8])
+def test_a_border_has_pytorchs_value_or_its_error(device, dtype):
+    x = torch.ones(3, 32, device=device).to(dtype)
+    for value in (-1, 300, 2**53 + 1, 2**63, 1 + 2**-8 + 2**-30, 1e6, 1e300, -math.inf, -0.0, 2j):
+        assert_alike(lambda value=value: torch.constant_pad_nd(x, (1, 2), value), may_raise=True)
 
 
 @pytest.mark.parametrize("call", [copy_, _foreach_copy_])
@@ -178,6 +195,11 @@ UNUSUAL = {
     "roll by too few": lambda x: x.roll([1], [0, 1]),
     "roll out of range": lambda x: x.roll(1, 2),
     "roll of an empty": lambda x: x[:0].roll(1, 1),
+    "pad of an odd length": lambda x: torch.constant_pad_nd(x, (1, 1, 1)),
+    "pad of too many axes": lambda x: torch.constant_pad_nd(x, (1,) * 6),
+    "pad that crops all": lambda x: torch.constant_pad_nd(x, (-6, 2)),
+    "pad that crops more": lambda x: torch.constant_pad_nd(x, (-7, 9)),
+    "pad past any size": lambda x: torch.constant_pad_nd(x, (2**62, 0, 2**62, 0)),
     "flip twice": lambda x: x.flip(1, -1),
     "flip out of range": lambda x: x.flip(2),
     "flip of a scalar": lambda x: x[0, 0].flip(0),

@@ -18,7 +18,7 @@ pytest.importorskip("expecttest")
 FULL = bool(os.environ.get("TORCH_BLIT_SLOW_TESTS"))
 SHARDS = 16 if FULL else 1
 DTYPES = [torch.float, torch.bfloat16, torch.long, torch.cfloat, torch.bool][: 5 if FULL else 1]
-OURS = {"cat", "stack", "roll", "flip", "rot90", "to", "clone", "_foreach_copy"}
+OURS = {"cat", "stack", "roll", "flip", "rot90", "to", "clone", "_foreach_copy", "constant_pad_nd"}
 # Their results hold memory that nobody has written. lstsq's default driver reads such memory, for
 # its pivots, and so does not repeat itself.
 UNWRITTEN = ("empty", "resize_", "linalg.lstsq")

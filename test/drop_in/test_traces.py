@@ -20,6 +20,7 @@ CALLS = {
     "cat": lambda x: torch.cat([x, x]),
     "roll": lambda x: x.roll(1, 0),
     "flip": lambda x: x.flip(0),
+    "constant_pad_nd": lambda x: torch.constant_pad_nd(x, (1, 1)),
 }
 
 
@@ -58,7 +59,7 @@ with tuned(serve_without_gain=1), blit.enabled():
     assert python("-c", code).stdout.split() == ["1", "1", "2"]
 
 
-@pytest.mark.parametrize("name", ["cat", "roll", "flip"])
+@pytest.mark.parametrize("name", ["cat", "roll", "flip", "constant_pad_nd"])
 def test_deterministic_mode_fills_no_result(device, name):
     x = torch.ones(8, 8, device=device)
     torch.use_deterministic_algorithms(True)

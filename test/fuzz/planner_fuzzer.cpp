@@ -109,8 +109,9 @@ void check_element(const Pair& pair, const Plan& plan, int64_t index) {
 }
 
 void check_tiles(const Plan& plan) {
-  const std::optional<cuda::TileLaunch>& tiles = cuda::cached_tiles(plan, {});
-  if (!tiles) return;
+  static constexpr cuda::DeviceFacts kGpu{132, 2048, 228 << 10, 1024, 1980, 3.35e6F};
+  const cuda::TileLaunch* tiles = cuda::cached_tiles(plan, {}, kGpu, [] { return true; });
+  if (tiles == nullptr) return;
   REQUIRE(tiles->blocks <= plan.count && tiles->shared_bytes <= cuda::kMaxTileSharedBytes);
   // The last tile must start inside the tensor, and be the last along each cut.
   cuda::TileGrid grid = tiles->grid;

@@ -156,11 +156,11 @@ def test_bad_input_raises_and_writes_nothing(device, message):
 
 
 @needs_gpu
-@pytest.mark.parametrize("block", [(1, 32), (1, 128), (1, -1), (128, 128)], ids=str)
+@pytest.mark.parametrize("block", [(1, 32), (1, 128), (1, -1), (128, 128), (128, 1)], ids=str)
 def test_a_block_that_fits_the_chip_takes_one_launch(block):
     src = torch.randn(1024, 8192, device="cuda", dtype=torch.bfloat16)
     codes, scale = quantized(src, block)
-    twin = codes.t().contiguous().t() if block[0] > 1 else None
+    twin = codes.t().contiguous().t() if min(block) > 1 else None
     plan = blit.explain(blit.quantize_, codes, scale, src, twin=twin, block=block)
     assert (plan.kernel, plan.launches) == ("quantize", 1)
     with gpu_scratch_at_most(0):

@@ -54,7 +54,7 @@ def test_an_example_gives_pytorchs_numbers(device, example, library, monkeypatch
 
 @pytest.mark.parametrize("prepare", [pytest.param(p, id=name) for name, _, p in programs.PROGRAMS])
 def test_a_program_of_the_benchmark_gives_the_same_results(device, prepare):
-    for library in ("transformers", "accelerate", "torchvision"):
+    for library in ("transformers", "accelerate", "torchvision", "diffusers"):
         pytest.importorskip(library)
     work = prepare(programs.Setup(device, small=True))
     with work.resources, tuned(serve_without_gain=1):

@@ -47,6 +47,7 @@ TINY_LIMITS = {
     "min_dma_row_bytes": 8,
     "min_dma_bytes": 256,
     "min_tile_count": 4,
+    "search_elements": 0,
     "max_tile_bytes": 4096,
     "max_dma_pitch": 4000,
     "cpu_streaming_work_bytes": 5000,

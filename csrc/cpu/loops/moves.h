@@ -35,6 +35,22 @@ inline void copy_in_cache(Address dst, Address src, int64_t bytes, int64_t ahead
   copy_vectors(dst, src, bytes);
 }
 
+// A core waits for memory, and its prefetcher runs only so far ahead of one stream. So it reads
+// four at once, which on a Xeon is up to half as fast again. Returns the bytes that it has copied.
+inline int64_t stream_quarters(Address dst, Address src, int64_t bytes) {
+  constexpr int kStreams = 4;
+  constexpr int64_t kLeastBytes = 4096;  // Of each. The prefetcher follows one to a page.
+  const int64_t quarter = bytes / kStreams & -kLineBytes;
+  if (quarter < kLeastBytes) return 0;
+  for (int64_t at = 0; at < quarter; at += kLineBytes) {
+#pragma GCC unroll 4
+    for (int k = 0; k < kStreams; ++k)
+      store_all<kLineBytes, true>(pointer_at(dst + k * quarter + at),
+                                  pointer_at(src + k * quarter + at));
+  }
+  return kStreams * quarter;
+}
+
 inline void copy(Address dst, Address src, int64_t bytes, const Hints& hints) {
   const auto [streaming, ahead, dst_ahead] = hints;
   if (!streaming) return copy_in_cache(dst, src, bytes, ahead, dst_ahead);
@@ -44,6 +60,7 @@ inline void copy(Address dst, Address src, int64_t bytes, const Hints& hints) {
     prefetch(src + ahead);
     memcpy(pointer_at(dst), pointer_at(src), at);
   }
+  at += stream_quarters(dst + at, src + at, bytes - at);
   for (; at + kLineBytes <= bytes; at += kLineBytes) {
     if (ahead != 0) prefetch(src + ahead + at);
     store_all<kLineBytes, true>(pointer_at(dst + at), pointer_at(src + at));

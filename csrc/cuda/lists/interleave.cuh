@@ -21,11 +21,46 @@ constexpr int interleaved_lanes(int width, int parts) {
 
 constexpr int interleaved_seats(int parts) { return parts == 3 ? 1 : 4; }
 
+struct InterleavedPart {
+  int64_t stride;
+  Divisor<uint32_t> row_length;
+  BasicIndexMap<Part::kMaxAxes> rows;
+
+  // The elements from each index on, which may go on in the next row.
+  template <int Width, int Lanes, int Count>
+  BLIT_DEVICE void fetch(Fetch<Width, Lanes> (&fetches)[Count], const uint32_t (&indices)[Count],
+                         uint32_t count) const {
+    const auto length = static_cast<int>(row_length.value());
+    uint32_t row[Count];
+    int columns[Count];
+    Place places[Count];
+    BLIT_UNROLL
+    for (int k = 0; k < Count; ++k) {
+      row[k] = indices[k] < count ? indices[k] : 0;
+      columns[k] = static_cast<int>(row_length.split(row[k]));
+    }
+    rows.locate(row, places);
+    await_earlier_kernels();
+    BLIT_UNROLL
+    for (int k = 0; k < Count; ++k)
+      fetches[k].start(places[k].src + columns[k] * stride, {columns[k], length}, stride);
+    BLIT_UNROLL
+    for (int k = 0; k < Count; ++k) {
+      const int first = columns[k] - length;
+      if (first <= -Lanes || indices[k] - first >= count) continue;
+      uint32_t next[] = {indices[k] - first};
+      Place start[1];
+      row_length.split(next[0]);
+      rows.locate(next, start);
+      fetches[k].gather(start[0].src + first * stride, {first, length}, stride);
+    }
+  }
+};
+
 struct InterleavedGeometry {
   Address dst;
-  uint32_t seats;
-  int64_t src_strides[kMaxInterleaved];
-  BasicIndexMap<Part::kMaxAxes> maps[kMaxInterleaved];
+  uint32_t count;  // Of each part.
+  InterleavedPart sources[kMaxInterleaved];
 
   static bool suits(std::span<const Part> parts) {
     const auto count = static_cast<int>(parts.size());
@@ -39,18 +74,17 @@ struct InterleavedGeometry {
         if (axis.dst_stride != std::exchange(pitch, pitch * axis.size)) return false;
       }
       return part.width == first.width && part.count == first.count &&
-             part.dst == first.dst + (&part - &first) * first.width &&
-             part.axes[0].size % lanes == 0;
+             part.dst == first.dst + (&part - &first) * first.width && part.axes[0].size >= lanes;
     });
   }
 
-  InterleavedGeometry(std::span<const Part> parts, int lanes)
-      : dst(parts[0].dst), seats(parts[0].count / lanes) {
+  explicit InterleavedGeometry(std::span<const Part> parts)
+      : dst(parts[0].dst), count(parts[0].count) {
     for (size_t i = 0; i < parts.size(); ++i) {
-      JointAxes axes = parts[i].plan().axes;
-      src_strides[i] = axes[0].src_stride;
-      axes[0] = {axes[0].size / lanes, 0, axes[0].src_stride * lanes};
-      maps[i] = {{0, parts[i].src}, axes};
+      const JointAxes axes = parts[i].plan().axes;
+      sources[i] = {axes[0].src_stride,
+                    Divisor<uint32_t>(axes[0].size),
+                    {{0, parts[i].src}, axes_between(axes, 1, axes.size())}};
     }
   }
 };
@@ -61,31 +95,30 @@ __global__ void interleave_kernel(const __grid_constant__ InterleavedGeometry ge
   constexpr int kSeats = interleaved_seats(Parts);
   constexpr int kOutLanes = kVectorBytes / Width;
   constexpr int kOuts = Parts * kLanes / kOutLanes;
-  const auto seat = [](int k) { return (blockIdx.x * kSeats + k) * blockDim.x + threadIdx.x; };
-  Fetch<Width, kLanes> fetches[kSeats][Parts];
+  uint32_t indices[kSeats];
   BLIT_UNROLL
-  for (int part = 0; part < Parts; ++part) {
-    uint32_t indices[kSeats];
-    Place places[kSeats];
-    BLIT_UNROLL
-    for (int k = 0; k < kSeats; ++k) indices[k] = seat(k);
-    geometry.maps[part].locate(indices, places);  // Past the end, these wrap round.
-    await_earlier_kernels();
-    BLIT_UNROLL
-    for (int k = 0; k < kSeats; ++k)
-      fetches[k][part].start(places[k].src, {0, kLanes}, geometry.src_strides[part]);
-  }
+  for (int k = 0; k < kSeats; ++k)
+    indices[k] = ((blockIdx.x * kSeats + k) * blockDim.x + threadIdx.x) * kLanes;
+  Fetch<Width, kLanes> fetches[Parts][kSeats];
+  BLIT_UNROLL
+  for (int part = 0; part < Parts; ++part)
+    geometry.sources[part].fetch(fetches[part], indices, geometry.count);
   BLIT_UNROLL
   for (int k = 0; k < kSeats; ++k) {
-    if (seat(k) >= geometry.seats) return;
+    if (indices[k] >= geometry.count) return;
+    Vector<Width, kLanes> in[Parts];
+    BLIT_UNROLL
+    for (int part = 0; part < Parts; ++part) in[part] = fetches[part][k].finish();
     Vector<Width, kOutLanes> out[kOuts];
     for_each_lane(out, [&](int vector, int lane) {
       const int element = vector * kOutLanes + lane;
-      return fetches[k][element % Parts].finish()[element / Parts];
+      return in[element % Parts][element / Parts];
     });
+    const Address dst = geometry.dst + int64_t{indices[k]} * Parts * Width;
+    const int left = Parts * static_cast<int>(min(geometry.count - indices[k], uint32_t{kLanes}));
     BLIT_UNROLL
     for (int i = 0; i < kOuts; ++i)
-      out[i].store(geometry.dst + (int64_t{seat(k)} * kOuts + i) * kVectorBytes);
+      store_window(dst + i * kVectorBytes, {i * kOutLanes, left}, out[i]);
   }
 }
 
@@ -93,11 +126,12 @@ template <int Parts>
 void launch_interleaved(std::span<const Part> parts, const Launcher& launcher) {
   visit_width(parts[0].width, [&]<int Width>(std::integral_constant<int, Width>) {
     if constexpr (Width < kVectorBytes && interleaved_lanes(Width, Parts) > 0) {
-      const InterleavedGeometry geometry(parts, interleaved_lanes(Width, Parts));
+      const InterleavedGeometry geometry(parts);
+      constexpr int kPerThread = interleaved_lanes(Width, Parts) * interleaved_seats(Parts);
       const int64_t threads = launcher.tuning.row_threads;
       launch<Start::Early>(interleave_kernel<Width, Parts>,
-                           ceil_div<int64_t>(geometry.seats, threads * interleaved_seats(Parts)),
-                           threads, 0, launcher, geometry);
+                           ceil_div<int64_t>(geometry.count, threads * kPerThread), threads, 0,
+                           launcher, geometry);
     }
   });
 }

@@ -13,22 +13,26 @@
 
 namespace blit::cuda {
 
-// Each thread keeps about 32 bytes in flight, or four elements.
+// Each thread keeps about 32 bytes in flight, or eight elements.
 constexpr int seats_per_thread(int width, int lanes) {
-  return width * lanes == kVectorBytes ? 2 : 4;
+  return std::min(2 * kVectorBytes / (width * lanes), 8);
 }
 
 struct PartGeometry {
   RowGeometry<BasicIndexMap<Part::kMaxAxes>> rows;
+  Address src_end;
   uint32_t round_blocks;
   uint8_t width;
   uint8_t lanes;
 
   PartGeometry() = default;
   PartGeometry(const Part& part, const Tuning& tuning)
-      : round_blocks(0), width(part.width), lanes(part.by_rows ? kVectorBytes / part.width : 1) {
+      : src_end(part.src_end()),
+        round_blocks(0),
+        width(part.width),
+        lanes(part.by_rows ? kVectorBytes / part.width : 1) {
     Plan plan = part.plan();
-    if (!part.by_rows) plan.axes.insert(0, {1, part.width, 0});  // Each element is a row.
+    if (lanes == 1) plan.axes.insert(0, {1, part.width, 0});  // Each element is a row.
     rows = {plan, lanes, tuning};
   }
 
@@ -51,8 +55,32 @@ BLIT_DEVICE Vector<Width, Lanes> reversed(const Vector<Width, Lanes>& vector) {
   return result;
 }
 
+template <int Width>
+BLIT_DEVICE void move_elements(const PartGeometry& part, uint32_t block) {
+  constexpr int kCount = seats_per_thread(Width, 1);
+  uint32_t indices[kCount];
+  BLIT_UNROLL
+  for (int k = 0; k < kCount; ++k) indices[k] = (block * kCount + k) * blockDim.x + threadIdx.x;
+  if (indices[0] >= part.rows.seat_count) return await_earlier_kernels();
+  // As addresses, so many would take the registers that the rows need for their occupancy.
+  uint32_t dsts[kCount];
+  uint32_t srcs[kCount];
+  part.rows.rows.find_offsets(indices, dsts, srcs);
+  const Place origin = part.rows.rows.origin();
+  await_earlier_kernels();
+
+  Vector<Width, 1> elements[kCount];
+  BLIT_UNROLL
+  for (int k = 0; k < kCount; ++k)
+    elements[k] = Vector<Width, 1>::load(origin.src + static_cast<int32_t>(srcs[k]));
+  BLIT_UNROLL
+  for (int k = 0; k < kCount; ++k) {
+    if (indices[0] + k * blockDim.x < part.rows.seat_count) elements[k].store(origin.dst + dsts[k]);
+  }
+}
+
 template <int Width, int Lanes>
-BLIT_DEVICE void move_part(const PartGeometry& part, uint32_t block) {
+BLIT_DEVICE void move_rows(const PartGeometry& part, uint32_t block) {
   constexpr int kCount = seats_per_thread(Width, Lanes);
   Place places[kCount];
   Window windows[kCount];
@@ -60,14 +88,17 @@ BLIT_DEVICE void move_part(const PartGeometry& part, uint32_t block) {
   await_earlier_kernels();
 
   // A row that runs backwards is loaded forwards, from its last lane, and turned in registers.
-  const bool backwards = Lanes > 1 && part.rows.src_stride == -Width;
+  const bool backwards = part.rows.src_stride == -Width;
   Fetch<Width, Lanes> fetches[kCount];
   BLIT_UNROLL
   for (int k = 0; k < kCount; ++k) {
     const auto [first, run] = windows[k];
-    fetches[k].start(places[k].src - (backwards ? (Lanes - 1) * Width : 0),
-                     {backwards ? run - first - Lanes : first, run},
-                     backwards ? Width : part.rows.src_stride);
+    if (backwards || part.rows.src_stride == Width) {
+      fetches[k].start_loosely(places[k].src - (backwards ? (Lanes - 1) * Width : 0),
+                               {backwards ? run - first - Lanes : first, run}, part.src_end);
+    } else if (first < run) {
+      fetches[k].gather(places[k].src, windows[k], part.rows.src_stride);
+    }
   }
   BLIT_UNROLL
   for (int k = 0; k < kCount; ++k) {
@@ -78,8 +109,8 @@ BLIT_DEVICE void move_part(const PartGeometry& part, uint32_t block) {
 
 template <int Width>
 BLIT_DEVICE void move_part(const PartGeometry& part, uint32_t block) {
-  part.lanes == 1 ? move_part<Width, 1>(part, block)
-                  : move_part<Width, kVectorBytes / Width>(part, block);
+  part.lanes == 1 ? move_elements<Width>(part, block)
+                  : move_rows<Width, kVectorBytes / Width>(part, block);
 }
 
 // The table is that of one round.
@@ -95,7 +126,7 @@ __global__ void parts_kernel(const __grid_constant__ BlockTable<PartGeometry, Ca
     case 2: return move_part<2>(part, block);
     case 4: return move_part<4>(part, block);
     case 8: return move_part<8>(part, block);
-    default: return move_part<kVectorBytes, 1>(part, block);
+    default: return move_elements<kVectorBytes>(part, block);
   }
 }
 

@@ -1,11 +1,14 @@
 // The scales or shifts of a thread's vectors, found from where those go in the destination.
 //
 // Nearly always one factor serves all lanes of a vector, and it is loaded while the data is still
-// on its way. If not, as for a column's scale or across the end of a block, each lane gets its own.
+// on its way. So are two scales across the end of a block. Otherwise, as for a column's scale, each
+// lane gets its own.
 //
 // Nothing here knows which lanes exist. The others may have any offset, even one before the first
 // element, and load something from among the factors.
 #pragma once
+
+#include <optional>
 
 #include "csrc/core/indexer.h"
 #include "csrc/cuda/floats.cuh"
@@ -57,22 +60,42 @@ struct FoundFactors {
   uint32_t offsets[Count] = {};  // Of each vector's lane 0, in bytes.
   uint32_t run = UINT32_MAX;     // They are right for at least so many elements from there,
   bool serve = true;             // and for all lanes.
+  // Else two may: these from each vector's cut on.
+  bool have_one_cut = false;
+  uint32_t later[Count] = {};
+  uint32_t cuts[Count] = {};
 };
 
 template <int Count>
 struct EarlyFactors {
-  uint32_t bits[Count];  // Unless they serve, their offsets instead.
+  uint32_t bits[Count];  // Unless they are loaded, their offsets instead.
+  uint32_t later[Count];
+  uint32_t cuts[Count];
   bool serve;
+  bool have_one_cut;
 
   BLIT_DEVICE void start(const Factor& factor, const FoundFactors<Count>& found) {
     serve = found.serve;
-    if (serve && factor.address != 0) return load_factors(factor, found.offsets, bits);
+    have_one_cut = found.have_one_cut;
+    if (have_one_cut) load_factors(factor, found.later, later);
+    BLIT_UNROLL
+    for (int k = 0; k < Count; ++k) cuts[k] = found.cuts[k];
+    if ((serve || have_one_cut) && factor.address != 0)
+      return load_factors(factor, found.offsets, bits);
     BLIT_UNROLL
     for (int k = 0; k < Count; ++k) bits[k] = serve ? bits_of(factor.value) : found.offsets[k];
   }
 
   BLIT_DEVICE void finish(const Factor& factor) {
-    if (serve) widen_factors(factor, bits);
+    if (serve || have_one_cut) widen_factors(factor, bits);
+    if (have_one_cut) widen_factors(factor, later);
+  }
+
+  template <int Lanes>
+  BLIT_DEVICE void spread(int k, float (&numbers)[Lanes]) const {
+    BLIT_UNROLL
+    for (uint32_t lane = 0; lane < Lanes; ++lane)
+      numbers[lane] = reinterpret<float>(lane < cuts[k] ? bits[k] : later[k]);
   }
 };
 
@@ -94,8 +117,10 @@ class FactorMap {
            indexer_.keeps_together(lanes, step_ == 0 ? 1 : kVectorBytes);
   }
 
+  // The run is for vectors that will move on by `step` elements at a time.
   template <int Lanes, bool IsEven, int Count>
-  BLIT_DEVICE FoundFactors<Count> find(const uint32_t (&vectors)[Count]) const {
+  BLIT_DEVICE FoundFactors<Count> find(const uint32_t (&vectors)[Count],
+                                       std::optional<uint32_t> step) const {
     FoundFactors<Count> result;
     if (indexer_.is_constant()) return result;
     result.serve = Lanes == 1 || step_ == 0;
@@ -111,7 +136,28 @@ class FactorMap {
       result.offsets[k] = min(found[k].sum, last_ - (Lanes - 1) * step_);
       result.run = min(result.run, is_before_the_first(vectors[k]) ? 0 : found[k].run);
     }
-    if (!IsEven && Lanes > 1) result.serve = result.run >= Lanes;
+    if (IsEven && step && indexer_.moves_across(*step)) {
+      result.run = UINT32_MAX;
+      BLIT_UNROLL
+      for (const uint32_t vector : vectors)
+        result.run = min(result.run, is_before_the_first(vector) ? 0 : indexer_.run_across(vector));
+    }
+    if (IsEven || Lanes == 1) return result;
+    result.serve = result.run >= Lanes;
+    if (result.serve || step) return result;  // A kernel that loops has no registers for two.
+    BLIT_UNROLL
+    for (int k = 0; k < Count; ++k) {
+      result.cuts[k] = min(found[k].run, uint32_t{Lanes});
+      offsets[k] = vectors[k] + result.cuts[k];
+    }
+    indexer_.find(offsets, found);
+    result.have_one_cut = true;
+    BLIT_UNROLL
+    for (int k = 0; k < Count; ++k) {
+      result.later[k] = min(found[k].sum, last_);
+      result.have_one_cut &=
+          !is_before_the_first(vectors[k]) && found[k].run >= Lanes - result.cuts[k];
+    }
     return result;
   }
 

@@ -38,7 +38,7 @@ struct Even : Located {
   explicit Even(const Located& located) : Located(located) {}
 
   static constexpr bool may_draw(int src_width, int lanes) {
-    return src_width == sizeof(float) && lanes == kDrawsPerGroup;
+    return src_width > 1 && src_width * lanes == 2 * kVectorBytes;
   }
 
   static bool suits(const Plan& plan, const Located& located, int lanes) {
@@ -103,22 +103,24 @@ struct Convert {
 
   template <int Lanes, int Count>
   BLIT_DEVICE void look_up(Lookup<Count>& lookup, const Place (&places)[Count],
-                           uint32_t moved) const {
+                           std::optional<uint32_t> moved) const {
     BLIT_UNROLL
     for (int k = 0; k < Count; ++k)
       lookup.offsets[k] = static_cast<uint64_t>(places[k].dst - where.origin) / kDst;
-    if (lookup.run >= Lanes && moved / kDst <= lookup.run - Lanes) {
-      lookup.run -= moved / kDst;
+    const auto step = moved ? std::optional(*moved / kDst) : std::nullopt;
+    if (step && lookup.run >= Lanes && *step <= lookup.run - Lanes) {
+      lookup.run -= *step;
       return;
     }
     FoundFactors<Count> found;
-    if constexpr (kLocated) found = where.scales.template find<Lanes, kEven>(lookup.offsets);
+    if constexpr (kLocated) found = where.scales.template find<Lanes, kEven>(lookup.offsets, step);
     lookup.scales.start(terms.scale, found);
     lookup.run = found.run;
     if constexpr (kLocated) {
       if (!has_shift) return;
       if (!where.shifts_lie_as_scales)
-        found = where.shifts.template find<Lanes, kEven>(lookup.offsets);
+        found = where.shifts.template find<Lanes, kEven>(lookup.offsets, step);
+      found.have_one_cut = false;  // Shifts are too rare to be worth the registers.
       lookup.shifts.start(terms.shift, found);
       lookup.run = min(lookup.run, found.run);
     }
@@ -135,7 +137,7 @@ struct Convert {
     constexpr bool kMayDraw = kDst < 4 && (!kEven || Even::may_draw(kSrc, Lanes));
     VectorDraws groups[Count];
     const bool in_groups = kEven || (!kLocated && where.origin % (kDrawsPerGroup * kDst) == 0);
-    if (kMayDraw && terms.draws.wanted && in_groups) {
+    if (kMayDraw && terms.draws.wanted && in_groups && Lanes <= kDrawsPerGroup) {
       const Draws draws = with_seed_read(terms.draws);
       BLIT_UNROLL
       for (int k = 0; k < Count; ++k)
@@ -149,7 +151,9 @@ struct Convert {
       if constexpr (kLocated) {
         if (has_shift) shift(values, lookup, k);
       }
-      if constexpr (kMayDraw) {
+      if constexpr (kMayDraw && Lanes > kDrawsPerGroup) {
+        if (terms.draws.wanted) round_by_groups(values, where.position + lookup.offsets[k]);
+      } else if constexpr (kMayDraw) {
         if (terms.draws.wanted) {
           if (!in_groups) groups[k] = draws_for<Lanes>(terms.draws, lookup.offsets[k], where);
           round_by_draws<kDst>(values, groups[k], to, rounding);
@@ -161,6 +165,18 @@ struct Convert {
   }
 
  private:
+  // One group at a time, which spares the registers of the casts that draw nothing.
+  template <int Lanes>
+  BLIT_DEVICE void round_by_groups(float (&values)[Lanes], uint64_t position) const {
+    BLIT_UNROLL
+    for (int first = 0; first < Lanes; first += kDrawsPerGroup) {
+      const VectorDraws draws = group_at(with_seed_read(terms.draws), position + first);
+      BLIT_UNROLL
+      for (int i = 0; i < kDrawsPerGroup; ++i)
+        values[first + i] = stochastic_in_floats(values[first + i], draws[i], rounding);
+    }
+  }
+
   // Sets each value to `combine(value, its own factor)`.
   template <int Lanes, class Combine>
   static BLIT_DEVICE void apply_each(float (&values)[Lanes], const float (&factors)[Lanes],
@@ -175,8 +191,13 @@ struct Convert {
     if constexpr (kLocated && Lanes > 1) {
       if (!lookup.scales.serve) {
         float own[Lanes];
-        kEven ? load_line(terms.scale, lookup.scales.bits[k], own)
-              : where.scales.load_each(terms.scale, lookup.offsets[k], own);
+        if (kEven) {
+          load_line(terms.scale, lookup.scales.bits[k], own);
+        } else if (lookup.scales.have_one_cut) {
+          lookup.scales.spread(k, own);
+        } else {
+          where.scales.load_each(terms.scale, lookup.offsets[k], own);
+        }
         if (terms.divide)
           return apply_each(values, own, [&](float a, float b) { return ceiling.quotient(a, b); });
         return apply_each(values, own, [](float a, float b) { return scaled(a, b, false); });

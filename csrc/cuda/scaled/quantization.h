@@ -6,11 +6,12 @@
 namespace blit {
 
 // A quantize_ whose blocks a GPU can hold in its registers. Each block is some rows of whole
-// vectors.
+// vectors, or a piece of one column.
 struct BlockQuantization {
   static constexpr int kMaxAxes = 5;
   static constexpr int kMaxVectors = 4096;  // Of 16 bytes, in one block.
-  static constexpr int kTwinRows = 16;      // The codes of a twin's vector.
+  static constexpr int kMaxColumnExtent = 256;
+  static constexpr int kTwinRows = 16;  // The codes of a twin's vector.
 
   struct Axis {
     int64_t size;
@@ -33,6 +34,8 @@ struct BlockQuantization {
   // Two or more. The first is contiguous in src and dst, and only the first two have extents
   // above 1.
   InlineVector<Axis, kMaxAxes> axes;
+
+  bool is_across_rows() const { return axes[0].extent == 1; }
 };
 
 }  // namespace blit

@@ -182,6 +182,22 @@ BLIT_DEVICE void store_twin(const QuantizeGeometry& geometry) {
   }
 }
 
+BLIT_DEVICE void store_scale(Address address, uint32_t scale, ScaleRule rule) {
+  rule.power_of_two ? single<1>(scale >> Rounding::kFloatMantissa).store(address)
+                    : single<4>(scale).store(address);
+}
+
+template <int Width, int Lanes>
+BLIT_DEVICE Vector<1, Lanes> codes_of(const Vector<Width, Lanes>& in, bool are_zeros,
+                                      uint32_t scale, DType from, DType to,
+                                      const Rounding& rounding, const CodeCeiling& ceiling) {
+  float values[Lanes];
+  decode(from, in, values);
+  // Zeros stay so, and their own scale is too small for the quick division.
+  divide(values, are_zeros ? 1.0F : reinterpret<float>(scale), true, ceiling);
+  return encode<1>(to, rounding, values);
+}
+
 template <int Width, int SeatVectors>
 __global__ void __launch_bounds__(kMaxQuantizeThreads)
     quantize_kernel(const __grid_constant__ QuantizeGeometry geometry, DType from, DType to,
@@ -222,15 +238,8 @@ __global__ void __launch_bounds__(kMaxQuantizeThreads)
     float magnitude[1];
     decode(from, single<Width>(largest[k]), magnitude);
     const uint32_t scale = rule(magnitude_of(magnitude[0]));
-    if (scales[k] != 0) {
-      rule.power_of_two ? single<1>(scale >> Rounding::kFloatMantissa).store(scales[k])
-                        : single<4>(scale).store(scales[k]);
-    }
-    float values[kLanes];
-    decode(from, in[k], values);
-    // Zeros stay so, and their own scale is too small for the quick division.
-    divide(values, largest[k] == 0 ? 1.0F : reinterpret<float>(scale), true, ceiling);
-    const Vector<1, kLanes> codes = encode<1>(to, rounding, values);
+    if (scales[k] != 0) store_scale(scales[k], scale, rule);
+    const auto codes = codes_of(in[k], largest[k] == 0, scale, from, to, rounding, ceiling);
     codes.store(dsts[k]);
     if (geometry.origin.twin == 0) continue;
     uint32_t row = k * blockDim.x + threadIdx.x;

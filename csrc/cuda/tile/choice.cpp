@@ -2,7 +2,8 @@
 
 #include <cmath>
 
-#include "csrc/cuda/tile/cost.h"
+#include "csrc/cuda/choose_walk.h"
+#include "csrc/cuda/tile/weights.h"
 
 namespace blit::cuda {
 namespace {
@@ -63,31 +64,6 @@ BytesPerThread bytes_per_thread(const Plan& plan, int width) {
   return {plan.count * width < kSmallBytes ? two_vectors : 32, 64};
 }
 
-class Quickest {
- public:
-  Quickest(const PlanSide& dst, const PlanSide& src) : dst_(dst), src_(src) {}
-
-  // With its threads, and with twice as many and so on up to `most_threads`.
-  void consider(TileShape shape, int64_t most_threads) {
-    const TileCost forth(dst_, src_, shape);
-    std::optional<TileCost> back;
-    if (dst_.plan.action == Action::Swap) back.emplace(src_, dst_, shape);
-    for (; shape.threads <= most_threads; shape.threads *= 2) {
-      const float time =
-          forth.microseconds(shape.threads) + (back ? back->microseconds(shape.threads) : 0);
-      if (time < time_ && fits(dst_, src_, shape)) std::tie(time_, shape_) = std::pair(time, shape);
-    }
-  }
-
-  const std::optional<TileShape>& shape() const { return shape_; }
-
- private:
-  const PlanSide& dst_;
-  const PlanSide& src_;
-  float time_ = INFINITY;
-  std::optional<TileShape> shape_;
-};
-
 // Whether small gaps cut a large destination into short rows that end inside sectors.
 bool is_padded(const PlanSide& dst) {
   const JointAxes& axes = dst.plan.axes;
@@ -116,26 +92,6 @@ std::optional<TileShape> as_ragged_swap(const PlanSide& dst, const PlanSide& src
   shape.order = TileOrder::Src;
   shape.prefetch = usual.prefetch;
   return fits(dst, src, shape) ? std::optional(shape) : std::nullopt;
-}
-
-// What a tile leaves of the lines that it touches should be taken before L2 has dropped them.
-TileShape with_cache_hints(const PlanSide& dst, const PlanSide& src, TileShape shape) {
-  const Plan& plan = dst.plan;
-  const Footprint written = Footprint::written(dst, shape);
-  const Footprint read = Footprint::read(src, shape);
-  const bool reads_scraps = read.run_bytes < kLineBytes && written.run_bytes >= 4 * read.run_bytes;
-  const bool writes_sectors =
-      written.start_bits % kSectorBytes == 0 || written.run_bytes >= 4 * kLineBytes;
-  shape.order =
-      reads_scraps && writes_sectors && shape.halo == 0 ? TileOrder::Src : TileOrder::DstThenSrc;
-
-  const bool is_dense = src.span_bytes() < plan.count * src.width * 9 / 8;
-  const bool splits_lines = read.start_bits % kLineBytes != 0 && read.run_bytes >= kVectorBytes &&
-                            read.run_bytes < 8 * kLineBytes;
-  shape.prefetch = is_dense && (plan.action == Action::Swap ||
-                                (splits_lines && plan.count * src.width > kBytesThatL2Absorbs / 4));
-  shape.touch_edges = is_padded(dst);
-  return shape;
 }
 
 }  // namespace
@@ -178,41 +134,80 @@ bool fits(const PlanSide& dst, const PlanSide& src, const TileShape& shape) {
   return shared_bytes(src, shape) + (swaps ? shared_bytes(dst, shape) : 0) <= kMaxTileSharedBytes;
 }
 
-std::optional<TileShape> choose_tile(const PlanSide& dst, const PlanSide& src,
-                                     const Tuning& tuning) {
+TileShape with_cache_hints(const PlanSide& dst, const PlanSide& src, TileShape shape) {
+  const Plan& plan = dst.plan;
+  const Footprint written = Footprint::written(dst, shape);
+  const Footprint read = Footprint::read(src, shape);
+  const bool reads_scraps = read.run_bytes < kLineBytes && written.run_bytes >= 4 * read.run_bytes;
+  const bool writes_sectors =
+      written.start_bits % kSectorBytes == 0 || written.run_bytes >= 4 * kLineBytes;
+  shape.order =
+      reads_scraps && writes_sectors && shape.halo == 0 ? TileOrder::Src : TileOrder::DstThenSrc;
+
+  const bool is_dense = src.span_bytes() < plan.count * src.width * 9 / 8;
+  const bool splits_lines = read.start_bits % kLineBytes != 0 && read.run_bytes >= kVectorBytes &&
+                            read.run_bytes < 8 * kLineBytes;
+  shape.prefetch = is_dense && (plan.action == Action::Swap ||
+                                (splits_lines && plan.count * src.width > kBytesThatL2Absorbs / 4));
+  shape.touch_edges = is_padded(dst) || (shape.lanes == 1 && plan.action != Action::Swap &&
+                                         writes_into_most_sectors(plan));
+  return shape;
+}
+
+void for_each_candidate(const PlanSide& dst, const PlanSide& src, const Tuning& tuning,
+                        const DeviceFacts& device, const CandidateSink& sink) {
   constexpr int64_t kRunBytes[] = {64, 128, 256, 512, 2048, 4096, INT32_MAX};
   constexpr int64_t kLeastThreads = 128;
   const int width = std::max(dst.width, src.width);
   const BytesPerThread per_thread = bytes_per_thread(dst.plan, width);
   const auto threads_for = [&](int64_t bytes, int64_t each) {
-    return std::min(std::max(bytes / each, kLeastThreads), tuning.max_tile_threads);
+    return static_cast<int>(
+        std::min(std::max(bytes / each, kLeastThreads), tuning.max_tile_threads));
   };
   const int64_t least_bytes = tuning.max_tile_bytes / 8;
-  Quickest quickest(dst, src);
+  bool has_one = false;
   // Smaller tiles than the least are for sources whose gaps take up shared memory.
-  for (int64_t bytes = tuning.max_tile_bytes;
-       bytes >= width && (bytes >= least_bytes || !quickest.shape()); bytes /= 2) {
+  for (int64_t bytes = tuning.max_tile_bytes; bytes >= width && (bytes >= least_bytes || !has_one);
+       bytes /= 2) {
     const int64_t elements = bytes / width;
     // Sectors that are touched early must stay in L2 until they are written.
-    const bool wants_least = elements * kMultiprocessors / 2 > dst.plan.count || is_padded(dst);
+    const bool wants_least =
+        elements * device.multiprocessors / 2 > dst.plan.count || is_padded(dst);
     if (bytes > least_bytes && wants_least) continue;
     TileShape last;
     for (const int64_t run_bytes : kRunBytes) {
       TileShape shape = tile_shape(dst, src, std::min(run_bytes / dst.width, elements), elements);
       if (std::ranges::equal(shape.steps, last.steps)) continue;
       last = shape;
-      shape.threads = static_cast<int>(threads_for(bytes, per_thread.most));
-      const int64_t most_threads = threads_for(bytes, per_thread.least);
-      quickest.consider(shape, most_threads);
+      shape.threads = threads_for(bytes, per_thread.most);
+      const int most_threads = threads_for(bytes, per_thread.least);
+      has_one |= sink(shape, most_threads);
       if (const std::optional<TileShape> haloed = with_halo(dst, shape))
-        quickest.consider(*haloed, most_threads);
+        has_one |= sink(*haloed, most_threads);
     }
   }
-  const std::optional<TileShape>& shape = quickest.shape();
-  if (!shape) return std::nullopt;
-  const TileShape usual = with_cache_hints(dst, src, *shape);
-  if (dst.plan.action != Action::Swap) return usual;
-  return as_ragged_swap(dst, src, usual, tuning).value_or(usual);
+}
+
+std::optional<TileShape> choose_tile(const PlanSide& dst, const PlanSide& src, const Tuning& tuning,
+                                     const DeviceFacts& device) {
+  const bool swaps = dst.plan.action == Action::Swap;
+  float least_time = INFINITY;
+  std::optional<TileShape> quickest;
+  for_each_candidate(dst, src, tuning, device, [&](TileShape shape, int most_threads) {
+    const TileCost forth(dst, src, shape);
+    const std::optional<TileCost> back =
+        swaps ? std::optional(TileCost(src, dst, shape)) : std::nullopt;
+    for (; shape.threads <= most_threads; shape.threads *= 2) {
+      const float time = forth.microseconds(shape.threads, device, kFittedWeights) +
+                         (back ? back->microseconds(shape.threads, device, kFittedWeights) : 0);
+      if (time < least_time && fits(dst, src, shape))
+        std::tie(least_time, quickest) = std::pair(time, shape);
+    }
+    return quickest.has_value();
+  });
+  if (!quickest) return std::nullopt;
+  const TileShape usual = with_cache_hints(dst, src, *quickest);
+  return swaps ? as_ragged_swap(dst, src, usual, tuning).value_or(usual) : usual;
 }
 
 }  // namespace blit::cuda

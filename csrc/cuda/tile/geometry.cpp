@@ -105,6 +105,20 @@ class SweepBuilder {
            (axis == kAlongRun ? runs : runs / shape_.extent(axis) * step);
   }
 
+  // Threads take the axis of the repeats last. If its runs share sectors, as in a destination with
+  // steps, the farther axes then cut each warp's access into scraps.
+  int scattering_cost(int axis) const {
+    constexpr int kPerScrap = 8;
+    if (axis == kAlongRun || side_.stride(axis) > 2 * kSectorBytes) return 0;
+    int64_t nearer = seats_per_run(axis, 0);
+    int64_t farther = 1;
+    for (const int other : footprint_.outer_axes) {
+      if (other == axis) continue;
+      (side_.stride(other) < side_.stride(axis) ? nearer : farther) *= shape_.extent(other);
+    }
+    return kPerScrap * static_cast<int>(std::min(farther, ceil_div<int64_t>(kWarp, nearer)) - 1);
+  }
+
   // Tries steps along an axis that are multiples of `period`, and no shorter than `shortest`.
   void consider(int axis, int extent, int period, int shortest) {
     constexpr int kMostPasses = 4;
@@ -120,7 +134,8 @@ class SweepBuilder {
       const bool paired = steps_per_seat(axis) == 2;
       const int repeats = paired ? 2 * ceil_div(extent, step)
                                  : round_up(ceil_div(extent, step), needs_.repeats_at_once);
-      const int repeat_cost = paired ? needs_.repeat_cost * 3 / 4 : needs_.repeat_cost;
+      const int repeat_cost =
+          (paired ? needs_.repeat_cost * 3 / 4 : needs_.repeat_cost) + scattering_cost(axis);
       // Idle warps cost no instructions, but they do hold their share of the SM.
       const int busy = round_up(count, kWarp) + round_up(count, needs_.threads);
       const int64_t cost = int64_t{busy} * (needs_.seat_cost + repeats * repeat_cost);

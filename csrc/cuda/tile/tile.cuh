@@ -118,6 +118,7 @@ BLIT_DEVICE void touch_edges(const Sweep& sweep, Seat seat, Address origin, int 
   const auto touch = [&](const Seat& at) {
     if (at.runs_left <= 0 || at.in_run >= run_bytes) return;
     const Address run = at.address(origin) - at.in_run;
+    if (Lanes == 1 && run_bytes < kSectorBytes) return prefetch_global(at.address(origin));
     if (at.in_run <= 0) touch_global(run);
     if (at.in_run + Lanes * Width >= run_bytes && run_bytes > Width)
       touch_global(run + run_bytes - 1);

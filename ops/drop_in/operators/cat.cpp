@@ -23,6 +23,25 @@ bool differs_only_along(int64_t axis, at::IntArrayRef sizes, at::IntArrayRef oth
 // cat skips it, whatever the others' shape. Caches of keys and values start as one.
 bool is_placeholder(const Tensor& tensor) { return tensor.dim() == 1 && tensor.size(0) == 0; }
 
+// As in a rotary embedding.
+bool repeats_one_view(const at::ITensorListRef& tensors) {
+  const Tensor& first = tensors.front();
+  return first.is_cuda() && std::all_of(tensors.begin(), tensors.end(), [&](const Tensor& tensor) {
+           return tensor.const_data_ptr() == first.const_data_ptr() &&
+                  tensor.sizes() == first.sizes() && tensor.strides() == first.strides();
+         });
+}
+
+// That is one broadcast, which reads the view once and writes whole rows.
+void add_repeated(Parts& parts, View dst, View src, int64_t axis) {
+  const int64_t times = dst.sizes[axis] / src.sizes[axis];
+  src.sizes.insert(src.sizes.begin() + axis, times);
+  src.strides.insert(src.strides.begin() + axis, 0);
+  dst.sizes = src.sizes;
+  dst.strides.insert(dst.strides.begin() + axis, dst.strides[axis] * src.sizes[axis + 1]);
+  add_part(parts, dst, src);
+}
+
 Outcome serve_cat(const at::ITensorListRef& tensors, int64_t dim) {
   int64_t count = 0;
   for (const Tensor& tensor : tensors) {
@@ -55,6 +74,7 @@ Outcome serve_cat(const at::ITensorListRef& tensors, int64_t dim) {
   const ops::StandIn how{
       loop_uses_openmp(count / sizes[*axis] * longest)};  // A loop for each part.
   return build(cat_gain(first, row), how, bytes, allocate, [&](Parts& parts, const View& whole) {
+    if (repeats_one_view(tensors)) return add_repeated(parts, whole, View(first), *axis);
     int64_t start = 0;
     for (const Tensor& tensor : tensors) {
       const int64_t size = is_placeholder(tensor) ? 0 : tensor.size(*axis);

@@ -9,6 +9,7 @@
 #include "csrc/host/huge_pages.h"
 #include "ops/drop_in/copying.h"
 #include "ops/drop_in/served.h"
+#include "ops/runtime/settings.h"
 
 namespace blit::drop_in {
 namespace {
@@ -61,10 +62,34 @@ bool cpu_copy_gains(const Pair& pair) {
           at::get_num_threads() >= kMinStreamingThreads);
 }
 
+// PyTorch 2.15 has a kernel for the transpose of a matrix, and 2.16 one for contiguous rows. We
+// have timed neither, so such copies are left to them unless ours is near the limit.
+bool newer_kernel_may_win(const Pair& pair) {
+  constexpr int64_t kLongRowBytes = 512;
+  constexpr int64_t kTiledAtOnce = 1 << 22;  // Elements. Fewer may go one by one at first.
+  const int64_t release = ops::settings().rival_release;
+  if (release < 215 || !pair.conversion().moves_bits()) return false;
+  JointAxes axes = common_axes(pair).value();
+  sort_and_merge(axes, &JointAxis::dst_stride);
+  const int64_t width = pair.dst.element.width();
+  const JointAxis row = axes[0];
+  if (row.dst_stride != width) return false;
+  int64_t ends = pair.dst.data | pair.src.data | row.size * width;
+  for (int i = 1; i < axes.size(); ++i)
+    ends |=
+        axes[i].dst_stride | (axes[i].src_stride == width ? row.src_stride : axes[i].src_stride);
+  const bool is_aligned = ends % kMaxWidth == 0;
+  if (row.src_stride == width)
+    return release >= 216 && !is_aligned && row.size * width < kLongRowBytes;
+  const bool is_transpose = axes.size() == 2 && axes[1].src_stride == width && row.src_stride > 0;
+  return is_transpose && (pair.count < kTiledAtOnce || (width == 1 && !is_aligned));
+}
+
 // PyTorch is at the limit for dense copies, and for the dense casts that narrow.
 bool gpu_copy_gains(const Pair& pair) {
   const Pair ordered = in_memory_order(pair, End::Dst).pair;
-  if (!ordered.dst.is_contiguous() || !ordered.src.is_contiguous()) return true;
+  if (!ordered.dst.is_contiguous() || !ordered.src.is_contiguous())
+    return !newer_kernel_may_win(pair);
   return !pair.conversion().moves_bits() && pair.dst.element.width() >= pair.src.element.width();
 }
 
@@ -73,7 +98,8 @@ bool link_copy_gains(const Transfer& transfer) {
   const int64_t bytes = pair.count * std::max(pair.dst.element.width(), pair.src.element.width());
   const bool pinned = transfer.host().memory == Memory::Pinned;
   if (!pinned && (!has_transfer_threads() || copies_on_openmp > 0)) return false;
-  return is_flat(pair) ? !pinned && bytes >= kMinPageableBytes : bytes >= kMinUnflatLinkBytes;
+  return is_flat(pair) ? !pinned && !transfer.lacks_help && bytes >= kMinPageableBytes
+                       : bytes >= kMinUnflatLinkBytes;
 }
 
 bool packs_on_host(const Tensor& dst, const Tensor& src, bool non_blocking) {

@@ -24,6 +24,23 @@ bool is_uniform(at::TensorList dsts, at::TensorList srcs) {
   return true;
 }
 
+// Such a list takes as long as the host needs to check it, and we check more than PyTorch does.
+bool is_plain_and_light(at::TensorList dsts, at::TensorList srcs) {
+  constexpr int64_t kLightEntry = 1 << 15;  // Elements, on average.
+  const Tensor& first = dsts[0];
+  if (!first.is_cuda() || !is_ordinary(first) || serves_without_gain()) return false;
+  const auto is_plain = [&](const Tensor& tensor) {
+    return tensor.key_set() == first.key_set() && tensor.dtype() == first.dtype() &&
+           tensor.is_contiguous();
+  };
+  int64_t count = 0;
+  for (size_t i = 0; i < dsts.size(); ++i) {
+    if (!is_plain(dsts[i]) || !is_plain(srcs[i])) return false;
+    count += dsts[i].numel();
+  }
+  return count < kLightEntry * std::ssize(dsts);
+}
+
 // Where a list is declined, PyTorch's loop calls copy_, which we may serve.
 bool list_gains(at::TensorList dsts, at::TensorList srcs) {
   constexpr size_t kMinUniformEntries = 128;
@@ -87,6 +104,7 @@ Outcome serve_foreach_copy(at::TensorList dsts, at::TensorList srcs, bool non_bl
   if (dsts.empty() || dsts.size() != srcs.size()) return Reason::Arguments;
   constexpr size_t kMinEntries = 16;
   if (dsts.size() < kMinEntries && !serves_without_gain()) return Reason::Small;
+  if (is_plain_and_light(dsts, srcs)) return Reason::NoGain;
   bool casts_on_cpu = false;
   for (size_t i = 0; i < dsts.size(); ++i) {
     if (!is_ordinary(dsts[i]) || !is_ordinary(srcs[i])) return Reason::UnusualTensor;

@@ -59,7 +59,9 @@ class Lease:
         self.block = block
         self._entries = block.weights()
         self._weights = {id(weight): weight for weight in self._entries if weight is not None}
-        self._leaves = leaves_of(self._weights.values())
+        # Small blocks wait for the host, so plain Parameters take the shortest way at each step.
+        self._is_plain = set(map(type, self._weights.values())) == {Parameter}
+        self._leaves = self._leaves_of(self._weights)
         *self._offsets, self.bytes = accumulate(map(room_for, self._leaves), initial=0)
         self.memory: Tensor | None = None
         self.begin = 0
@@ -70,6 +72,9 @@ class Lease:
         self._stand_ins: dict[int, Any] = {}
         self._shipment: Any = None
 
+    def _leaves_of(self, weights: dict[int, Any]) -> list[Tensor]:
+        return [*weights.values()] if self._is_plain else leaves_of(weights.values())
+
     def start(self, memory: Tensor, begin: int) -> None:
         self.memory, self.begin = memory, begin
         self._shipment = _Shipment(self._leaves, memory, [begin + at for at in self._offsets])
@@ -78,7 +83,7 @@ class Lease:
         return (
             not self._is_spent
             and _are_the_same(self.block.weights(), self._entries)
-            and _are_the_same(leaves_of(self._weights.values()), self._leaves)
+            and (self._is_plain or _are_the_same(self._leaves_of(self._weights), self._leaves))
             and bool(self._shipment.is_up_to_date())
         )
 
@@ -93,13 +98,20 @@ class Lease:
 
     def bind(self) -> None:
         if not self._stand_ins:
-            self.views = self._shipment.lend()
-            take = iter(self.views).__next__
-            self._stand_ins = {key: _stand_in_for(w, take) for key, w in self._weights.items()}
+            self.views = self._shipment.lend(self._is_plain)
+            self._stand_ins = self._make_stand_ins()
         self.is_bound = True
         for (table, name), weight in zip(self.block.places, self._entries, strict=True):
             if weight is not None:
                 table[name] = self._stand_ins[id(weight)]
+
+    def _make_stand_ins(self) -> dict[int, Any]:
+        if not self._is_plain:
+            take = iter(self.views).__next__
+            return {key: _stand_in_for(weight, take) for key, weight in self._weights.items()}
+        for view, weight in zip(self.views, self._leaves, strict=True):
+            view.__class__, view.__dict__ = Parameter, weight.__dict__
+        return dict(zip(self._weights, self.views, strict=True))
 
     def note_written(self, module: Module) -> None:
         own = set(map(id, module.parameters()))
@@ -107,7 +119,7 @@ class Lease:
 
     def unbind(self) -> None:
         """Gives the Modules their own weights again, with what the block has done to them."""
-        origins = {id(stand_in): self._weights[key] for key, stand_in in self._stand_ins.items()}
+        origins = dict(zip(map(id, self._stand_ins.values()), self._weights.values(), strict=False))
         for (table, name), weight in zip(self.block.places, self._entries, strict=True):
             if id(now := table.get(name)) in origins:
                 table[name] = origins[id(now)]
@@ -122,9 +134,9 @@ class Lease:
         self.is_bound = False
 
     def _keep_writes(self) -> None:
-        leaves = leaves_of(self._stand_ins.values())
+        leaves = self._leaves_of(self._stand_ins)
         changed = self._shipment.changed(leaves)
-        for stand_in in self._stand_ins.values():
+        for stand_in in () if self._is_plain else self._stand_ins.values():
             if stand_in._version:  # The leaves of a subclass may not have counted the write.
                 own = set(map(id, leaves_of([stand_in])))
                 changed += [position for position, leaf in enumerate(leaves) if id(leaf) in own]

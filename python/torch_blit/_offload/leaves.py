@@ -44,7 +44,7 @@ def outline_of(tensor: Any) -> Callable[[Callable[[], Tensor]], Any]:
 
 
 def room_for(leaf: Tensor) -> int:
-    return -(-leaf.numel() * leaf.itemsize // ALIGNMENT) * ALIGNMENT
+    return -(-leaf.nbytes // ALIGNMENT) * ALIGNMENT
 
 
 def bytes_of(tensors: Iterable[Tensor]) -> int:

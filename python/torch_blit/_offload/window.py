@@ -1,7 +1,5 @@
 """The buffer on the device that streamed blocks pass through."""
 
-from itertools import accumulate
-
 import torch
 from torch import Tensor
 
@@ -20,8 +18,13 @@ class Window:
 
     def follow_stream(self) -> None:
         """Orders the current stream after the last that used the buffer."""
-        if self._stream is None or (now := torch.cuda.current_stream(self._device)) == self._stream:
+        # A Stream takes thirty times as long to make as this does to ask, for each block.
+        if (
+            self._stream is None
+            or torch._C._cuda_getCurrentStream(self._device.index)[0] == self._stream.stream_id
+        ):
             return
+        now = torch.cuda.current_stream(self._device)
         if torch.cuda.is_current_stream_capturing():
             raise RuntimeError("blit.offload: streamed blocks cannot be captured in a CUDA graph")
         now.wait_stream(self._stream)
@@ -38,9 +41,11 @@ class Window:
         if needed is None and not ahead:
             return
         self.follow_stream()
-        blocks = list(dict.fromkeys(ahead if needed is None else (needed, *ahead)))
-        ends = accumulate(block.bytes for block in blocks)
-        wanted = [block for block, end in zip(blocks, ends, strict=True) if end <= self.size]
+        wanted, room = [], self.size
+        for block in dict.fromkeys(ahead if needed is None else (needed, *ahead)):
+            if (room := room - block.bytes) < 0:
+                break
+            wanted.append(block)
         lease = None if needed is None else self._leases.get(needed)
         if lease is not None and not lease.users and not lease.is_fresh():
             self._drop(lease)
@@ -77,9 +82,10 @@ class Window:
         self._leases[lease.block] = lease
 
     def _gap_for(self, size: int) -> int | None:
-        inside = (lease for lease in self._leases.values() if lease.memory is self._buffer)
-        free = 0
-        for begin, length in sorted((lease.begin, lease.bytes) for lease in inside):
+        leases, free = self._leases.values(), 0
+        for begin, length in sorted(
+            [(x.begin, x.bytes) for x in leases if x.memory is self._buffer]
+        ):
             if begin - free >= size:
                 return free
             free = begin + length

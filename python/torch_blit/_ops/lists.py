@@ -1,36 +1,19 @@
 """Typed functions for the operators on lists."""
 
-import importlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from torch_blit._explain import explain
-from torch_blit._library import BINDING_MODULE
 from torch_blit._nests.matching import matched
+from torch_blit._ops.binding import called_directly
 from torch_blit._ops.sequences import as_indices
 from torch_blit._ops.tensors import Number, as_number, copy_
 from torch_blit._ops.wrappers import is_foreign_wrapper
 
 _ops = torch.ops.blit
-
-
-def _load_binding() -> Callable[[str, list[Tensor], list[Tensor], bool], bool] | None:
-    try:
-        return importlib.import_module(BINDING_MODULE).call_pairwise  # type: ignore[no-any-return]
-    except ModuleNotFoundError:  # It is built only where Python's headers are.
-        return None
-
-
-_binding = _load_binding()
-
-
-def _called_directly(name: str, first: list[Tensor], second: list[Tensor], flag: bool) -> bool:
-    if torch.compiler.is_compiling() or _binding is None:
-        return False
-    return _binding(name, first, second, flag)
 
 
 def listed(op: str, name: str, tensors: Iterable[Tensor]) -> list[Tensor]:
@@ -74,7 +57,7 @@ def foreach_copy_(
     if isinstance(dsts, Mapping) or isinstance(srcs, Mapping):
         dsts, srcs = matched("foreach_copy_", dsts, srcs)
     to, of = listed("foreach_copy_", "dsts", dsts), listed("foreach_copy_", "srcs", srcs)
-    if _called_directly("blit::foreach_copy_", to, of, non_blocking):
+    if called_directly("call_pairwise", "blit::foreach_copy_", to, of, non_blocking):
         return
     check_entries("foreach_copy_", dsts=to, srcs=of)
     if len(to) == len(of) and any(is_foreign_wrapper(tensor) for tensor in to + of):
@@ -86,7 +69,7 @@ def foreach_copy_(
 def foreach_swap_(a: Iterable[Tensor], b: Iterable[Tensor], *, non_blocking: bool = False) -> None:
     """`swap_` for each pair. One that is listed twice, as tied weights are, is swapped once."""
     first, second = listed("foreach_swap_", "a", a), listed("foreach_swap_", "b", b)
-    if not _called_directly("blit::foreach_swap_", first, second, non_blocking):
+    if not called_directly("call_pairwise", "blit::foreach_swap_", first, second, non_blocking):
         check_entries("foreach_swap_", a=first, b=second)
         _ops.foreach_swap_.default(first, second, non_blocking=non_blocking)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
+from torch_blit._ops.binding import called_directly
 from torch_blit._ops.lists import check_entries, listed
 from torch_blit._ops.tensors import as_number
 from torch_blit._ops.wrappers import is_dtensor
@@ -97,14 +98,12 @@ def foreach_convert_(
     """`convert_` for each pair, with one scale for all. Each entry gets draws of its own."""
     op = "foreach_convert_"
     to, of = listed(op, "dsts", dsts), listed(op, "srcs", srcs)
-    check_entries(op, dsts=to, srcs=of)
-    _ops.foreach_convert_.default(
-        to,
-        of,
-        _as_factor(op, "scale", scale),
-        _as_seed(op, seed, stochastic, to, of),
-        non_blocking=non_blocking,
-    )
+    if stochastic:  # Drawing the seed looks at the tensors.
+        check_entries(op, dsts=to, srcs=of)
+    operands = _as_factor(op, "scale", scale), _as_seed(op, seed, stochastic, to, of)
+    if not called_directly(op, to, of, *operands, non_blocking):
+        check_entries(op, dsts=to, srcs=of)
+        _ops.foreach_convert_.default(to, of, *operands, non_blocking=non_blocking)
 
 
 def quantize_(

@@ -6,11 +6,11 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
+from torch_blit._ops.binding import called_directly
 from torch_blit._ops.sequences import as_indices, as_values
 from torch_blit._ops.wrappers import is_foreign_wrapper
 
 _ops = torch.ops.blit
-_copy = _ops.copy_.default
 Number = bool | int | float | complex
 
 
@@ -18,13 +18,12 @@ def copy_(
     dst: Tensor, src: Tensor, non_blocking: bool = False, *, staging: Tensor | None = None
 ) -> Tensor:
     """`dst.copy_(src)`: broadcasts `src`, between any two dtypes, layouts and devices."""
-    plain = type(dst) is Tensor and type(src) is Tensor
-    if not plain and (is_foreign_wrapper(dst) or is_foreign_wrapper(src)):
+    if staging is None and called_directly("copy_", dst, src, non_blocking):
+        return dst
+    if is_foreign_wrapper(dst) or is_foreign_wrapper(src):
         dst.copy_(src, non_blocking)
-    elif non_blocking or staging is not None:
-        _copy(dst, src, non_blocking, staging)
     else:
-        _copy(dst, src)  # Converting the two defaults shows in the time of a small copy.
+        _ops.copy_.default(dst, src, non_blocking, staging)
     return dst
 
 

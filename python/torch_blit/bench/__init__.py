@@ -12,6 +12,7 @@ import torch
 from torch_blit._about import about
 from torch_blit._library import build_info
 from torch_blit.bench import (
+    awkward,
     background,
     cpu,
     files,
@@ -47,6 +48,7 @@ TABLES = [
     programs.TABLE,
     *served.TABLES,
     *wide.TABLES,
+    *awkward.TABLES,
     real.CPU_TABLE,
     cpu.table(),
     cpu.SMALL_TABLE,

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
+from itertools import product
 
 import torch
 from torch import Tensor
@@ -71,12 +72,29 @@ def on_one_openmp_thread(up: bool) -> Work:
     return replace(work, timer=on_one_thread(work.timer))
 
 
-def beside_busy_processes(count: int) -> Work:
-    work = in_calls(32 * MIB)
+def beside_busy_processes(count: int, prepare: Callable[[], Work]) -> Work:
+    work = prepare()
     for _ in range(count):
         spin = [sys.executable, "-S", "-c", "while True: pass"]
         work.resources.callback(work.resources.enter_context(subprocess.Popen(spin)).kill)
     return work
+
+
+def after_a_parallel_operator(call_bytes: int, up: bool) -> Work:
+    """OpenMP's threads spin for a while after it. The operator's own time does not count."""
+    gpus = sample([16, call_bytes // 4], torch.float32, "cuda")
+    hosts, busywork = link.on_host(gpus.flip(0), pinned=False), torch.ones(2**20)
+    pairs = list(zip(*((gpus, hosts) if up else (hosts, gpus)), strict=True))
+
+    def seconds(copy: Callable[[Tensor, Tensor], object]) -> float:
+        total = 0.0
+        for pair in pairs:
+            busywork.mul_(1.0)
+            total += wall_timer()(partial(copy, *pair))
+        return total
+
+    ours, eager = partial(seconds, blit.copy_), partial(seconds, Tensor.copy_)
+    return Work(ours, lambda: ours() > 0 and same_bits(gpus, hosts), eager, lambda call: call())
 
 
 def on_one_transfer_thread(up: bool) -> Work:
@@ -164,17 +182,29 @@ def resnet_step() -> Work:
     return Work(ours, check, eager, wall_timer(12))
 
 
+def with_the_cores_taken() -> Iterator[Case]:
+    cores = len(os.sched_getaffinity(0))
+    for size, (up, way) in product([1, 4, 16, 64], [(True, "up"), (False, "down")]):
+        group = "1 to 64 MiB, straight after a parallel operator, against eager"
+        prepare = partial(after_a_parallel_operator, size * MIB, up)
+        yield Case(f"{size} MiB, {way}, after a parallel operator", 0.95, prepare, group)
+        group = "1 to 64 MiB, with every core busy, against eager"
+        calls = partial(against_eager, partial(in_calls, size * MIB, up, 256 * MIB))
+        busy = partial(beside_busy_processes, cores, calls)
+        yield Case(f"{size} MiB, {way}, with every core busy", 0.90, busy, group)
+
+
 def cases() -> Iterator[Case]:
     for up, way in [(True, "up"), (False, "down")]:
         yield Case(f"1 GiB, {way}", 0.80, partial(in_calls, GIB, up))
         yield Case(f"1 GiB, {way}, on one OpenMP thread", 0.80, partial(on_one_openmp_thread, up))
     for size, target in [(1, 0.25), (4, 0.40), (16, 0.55), (64, 0.70)]:
         yield Case(f"uploads of {size} MiB", target, partial(in_calls, size * MIB))
-    yield Case("32 MiB, beside six busy processes", 0.35, partial(beside_busy_processes, 6))
+    six_busy = partial(beside_busy_processes, 6, partial(in_calls, 32 * MIB))
+    yield Case("32 MiB, beside six busy processes", 0.35, six_busy)
     yield Case("down into new memory, against writing new huge pages", 0.85, down_into_new_memory)
-    all_busy = partial(beside_busy_processes, len(os.sched_getaffinity(0)))
+    yield from with_the_cores_taken()
     for name, prepare in [
-        ("every core busy", all_busy),
         ("one transfer thread, up", partial(on_one_transfer_thread, True)),
         ("one transfer thread, down", partial(on_one_transfer_thread, False)),
     ]:

@@ -1,5 +1,5 @@
 """Programs that never call torch-blit, with serving on and off. They need transformers,
-accelerate and torchvision. Their weights are random."""
+accelerate, torchvision and diffusers. Their weights are random."""
 
 import tempfile
 from collections.abc import Callable, Iterator
@@ -166,6 +166,15 @@ def vit_step(setup: Setup) -> Work:
     return on_and_off(step, setup.timer(on_device=True))
 
 
+def wan_decoder(setup: Setup) -> Work:
+    options, latents = ({"base_dim": 4}, (2, 4, 4)) if setup.small else ({}, (4, 60, 104))
+    with torch.device(setup.device):
+        model = import_module("diffusers").AutoencoderKLWan(**options).bfloat16().eval()
+        video = torch.randn(1, 16, *latents).bfloat16()
+    program = torch.no_grad()(lambda: [model.decode(video).sample])
+    return on_and_off(program, setup.timer(on_device=True))
+
+
 def tiny_calls(setup: Setup) -> Work:
     x = torch.randn(4, 8, device=setup.device)
 
@@ -193,13 +202,14 @@ PROGRAMS: list[tuple[str, float, Callable[[Setup], Work]]] = [
     ("Swin-T forward, GPU time", 1.22, swin),
     ("Whisper-small forward, GPU time", 1.27, whisper),
     ("ViT-B/16 training under autocast, GPU time", 1.10, vit_step),
+    ("Wan's decoder, 13 frames of 480 x 832, GPU time", 1.15, wan_decoder),
     ("a loop of tiny clones and cats", 0.97, tiny_calls),
     ("Llama: decoding", 0.97, decoding),
 ]
 
 
 def cases() -> Iterator[Case]:
-    if all(map(find_spec, ["transformers", "accelerate", "torchvision"])):
+    if all(map(find_spec, ["transformers", "accelerate", "torchvision", "diffusers"])):
         for name, target, prepare in PROGRAMS:
             yield Case(name, target, partial(prepare, Setup()))
 

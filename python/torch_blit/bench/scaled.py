@@ -23,7 +23,7 @@ Block = tuple[int, int]
 @dataclass
 class Job:
     ours: Call
-    eager: Callable[[], None]
+    eager: Call
     """Writes the same tensors."""
     written: list[Tensor]
     traffic: int
@@ -72,10 +72,11 @@ def given_scale(block: Block, transposed: bool, widen: bool, device: str) -> Job
     return Job(ours, eager, [dst], src.nbytes + dst.nbytes + scale.nbytes)
 
 
-def images(device: str, place: str | None = None) -> Job:
-    src = torch.randint(256, (900 if device == "cuda" else 220, 224, 224, 3), dtype=torch.uint8)
+def images(device: str, place: str | None = None, side: int = 224, planes: bool = True) -> Job:
+    src = torch.randint(256, (900 if device == "cuda" else 220, side, side, 3), dtype=torch.uint8)
     src = (src.pin_memory() if place == "pinned" else src.to(place or device)).permute(0, 3, 1, 2)
-    dst = torch.empty(src.shape, dtype=BF16, device=device)
+    order = torch.contiguous_format if planes else torch.channels_last
+    dst = torch.empty(src.shape, dtype=BF16, device=device, memory_format=order)
     scale, shift = torch.rand(2, 3, 1, 1, device=device)
 
     def eager() -> None:
@@ -85,10 +86,51 @@ def images(device: str, place: str | None = None) -> Job:
     return Job(ours, eager, [dst], src.nbytes + (0 if place else dst.nbytes))
 
 
-def stochastic(as_list: bool, device: str) -> Job:
-    shapes = lists.gpt2()[0 if device == "cuda" else 100 :]
+def pixels_of_four_channels(device: str) -> Job:
+    src = torch.randint(256, (900 if device == "cuda" else 220, 224, 224, 3), dtype=torch.uint8).to(
+        device
+    )
+    whole = torch.zeros(*src.shape[:3], 4, dtype=torch.float16, device=device)
+    dst = whole[..., :3]
+    return Job(
+        partial(blit.copy_, dst, src), partial(dst.copy_, src), [whole], src.nbytes + whole.nbytes
+    )
+
+
+def blocks_on_odd_rows(device: str) -> Job:
+    whole, block = matrix(device), (128, 128)
+    src, scale = whole[:, :-1].contiguous(), scales_for(whole, block)
+    dst = torch.empty_like(src, dtype=E4M3)
+
+    def eager() -> None:
+        factors = scale.repeat_interleave(128, 0).repeat_interleave(128, 1)[:, :-1]
+        dst.copy_((src.float() * factors).clamp(-448, 448))
+
+    ours = partial(blit.convert_, dst, src, scale=scale, block=block)
+    return Job(ours, eager, [dst], src.nbytes + dst.nbytes + scale.nbytes)
+
+
+def stochastic_e4m3(device: str) -> Job:
+    src, seed = matrix(device), torch.tensor(1, device=device)
+    dst = torch.empty_like(src, dtype=E4M3)
+
+    def eager() -> None:
+        dst.copy_(src.float() * (1 + (torch.rand_like(src) - 0.5) / 8))
+
+    def is_right() -> bool:
+        """Each value is within a step, and the errors cancel."""
+        errors = dst.float() - src
+        steps = (src.abs() / 8).clamp(min=2.0**-9)
+        return bool((errors.abs() <= steps).all() and (errors * src.sign()).mean().abs() < 1e-4)
+
+    ours = partial(blit.convert_, dst, src, seed=seed)
+    return Job(ours, eager, [dst], src.nbytes + dst.nbytes, is_right)
+
+
+def stochastic(as_list: bool, device: str, equal_entries: bool = False) -> Job:
+    shapes = [(300_000,)] * 300 if equal_entries else lists.gpt2()
     srcs = (
-        [torch.randn(shape, device=device) for shape in shapes]
+        [torch.randn(shape, device=device) for shape in shapes[0 if device == "cuda" else 100 :]]
         if as_list
         else [matrix(device, torch.float)]
     )
@@ -143,7 +185,7 @@ def quantize(block: Block, scale_dtype: torch.dtype, device: str) -> Job:
             twin.copy_(dst)
 
     written = [dst, scale] if twin is None else [dst, scale, twin]
-    reads = 2 if block == (-1, -1) else 1
+    reads = 2 if block[0] == -1 else 1
     ours = partial(blit.quantize_, dst, scale, src, twin=twin, block=block)
     job = Job(ours, eager, written, reads * src.nbytes + sum(t.nbytes for t in written))
     if device == "cuda" and block == (1, 128) and find_spec("torchao"):
@@ -156,18 +198,26 @@ SCALES = {"one scale": (-1, -1), "a row's": (1, -1), "a block's": (128, 128)}
 JOBS: list[tuple[str, float, Callable[[str], Job]]] = [
     *((f"bf16>e4m3, {n}", 0.95, partial(given_scale, b, False, False)) for n, b in SCALES.items()),
     *(
-        (f"bf16>e4m3, {n}, transposed", 0.88, partial(given_scale, b, True, False))
+        (f"bf16>e4m3, {n}, transposed", 0.92, partial(given_scale, b, True, False))
         for n, b in SCALES.items()
     ),
     ("e4m3>bf16, 128 x 128 scales", 0.94, partial(given_scale, (128, 128), False, True)),
-    ("images, u8 HWC to normalised bf16 CHW", 0.88, images),
+    ("images, u8 HWC to normalised bf16 CHW", 0.92, images),
+    ("images of 299 x 299, likewise", 0.85, partial(images, side=299)),
+    ("images, normalised and left interleaved", 0.65, partial(images, planes=False)),
     ("stochastic f32>bf16", 0.90, partial(stochastic, False)),
     ("stochastic f32>bf16, a model's list", 0.90, partial(stochastic, True)),
+    ("stochastic f32>bf16, 300 x 300,000", 0.90, partial(stochastic, True, equal_entries=True)),
+    ("stochastic bf16>e4m3", 0.75, stochastic_e4m3),
+    ("bf16>e4m3, a block's, on rows of an odd length", 0.75, blocks_on_odd_rows),
+    ("RGB bytes into f16 pixels of four channels", 0.75, pixels_of_four_channels),
     ("a gradient bucket", 0.88, bucket),
     ("quantize_ by 1 x 128", 0.90, partial(quantize, (1, 128), torch.float)),
     ("quantize_ by 1 x 32, with e8m0", 0.90, partial(quantize, (1, 32), E8M0)),
     ("quantize_ by row", 0.90, partial(quantize, (1, -1), torch.float)),
-    ("quantize_ by 128 x 128, with a twin", 0.88, partial(quantize, (128, 128), torch.float)),
+    ("quantize_ by 128 x 128, with a twin", 0.92, partial(quantize, (128, 128), torch.float)),
+    ("quantize_ by 128 x 1", 0.75, partial(quantize, (128, 1), torch.float)),
+    ("quantize_ by column, in two reads", 0.75, partial(quantize, (-1, 1), torch.float)),
     ("quantize_ the whole, in two reads", 0.90, partial(quantize, (-1, -1), torch.float)),
 ]
 

@@ -5,6 +5,7 @@ from functools import partial
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 import torch_blit as blit
 from torch_blit.bench.case import Call, Case, Table, Work, same_bits, sample
@@ -20,11 +21,19 @@ REARRANGEMENTS: dict[str, Function] = {
     "cat of 8 heads": lambda x: torch.cat(x.unbind(2), -1),
     "cat of ragged rows": lambda x: torch.cat(x.flatten(1).split([5001, 11383], 1)[::-1], 1),
     "stack of pairs": lambda x: torch.stack(x.flatten().chunk(2), -1),
+    "stack of ragged triples": lambda x: torch.stack(x.view(-1, 256)[:, :255].chunk(3, 1), -1),
     "roll of two axes": lambda x: x.roll((-3, -3), (1, 2)),
     "roll of the last axis": lambda x: x.flatten(2).roll(5, -1),
     "flip of an outer axis": lambda x: x.flip(1),
     "flip of the last axis": lambda x: x.flatten(2).flip(-1),
 }
+PADS: dict[str, Function] = {
+    "pad of rows of 1024": lambda x: pad(x.flatten(2), (1, 1, 1, 1)),
+    "pad of rows of 128": lambda x: pad(x, (1, 1, 1, 1, 2, 0)),
+    "pad of rows of 32": lambda x: pad(x.view(-1, 32, 32), (1, 1, 1, 1)),
+    "pad of an outer axis": lambda x: pad(x, (0, 0, 0, 0, 0, 3), value=-1.0),
+}
+TARGETS = {"cat of two 64-wide halves": 0.92, "stack of ragged triples": 0.75}
 COPIES: dict[str, Function] = {
     "clone": Tensor.clone,
     "cast to float32": Tensor.float,
@@ -41,14 +50,15 @@ BLOCK_BYTES = 32 * 2**10
 
 def against_the_limit(function: Function) -> Work:
     x = sample((8192, *BLOCK), torch.bfloat16, "cuda")
-    served = blit.enabled()(partial(function, x))
+    served, traffic = blit.enabled()(partial(function, x)), x.nbytes + function(x).nbytes
     return Work(
         served,
         lambda: same_bits(served(), function(x)),
         partial(torch.empty_like(x).copy_, x),
         gpu_timer,
         {"eager": partial(function, x)},
-        bytes=2 * x.nbytes,
+        limit_scale=traffic / (2 * x.nbytes),
+        bytes=traffic,
     )
 
 
@@ -71,10 +81,10 @@ def at_each_size(device: str, functions: dict[str, Function], group: str) -> Ite
 
 
 def gpu_cases() -> Iterator[Case]:
-    for name, function in REARRANGEMENTS.items():
-        target = 0.92 if "halves" in name else 0.90
+    for name, function in (REARRANGEMENTS | PADS).items():
+        target = 0.85 if name in PADS else TARGETS.get(name, 0.90)
         yield Case(f"{name}, against the limit", target, partial(against_the_limit, function))
-    yield from at_each_size("cuda", COPIES | REARRANGEMENTS, "on the GPU")
+    yield from at_each_size("cuda", COPIES | REARRANGEMENTS | PADS, "on the GPU")
     downloads: dict[str, Function] = {
         "download": Tensor.cpu,
         "download with a cast": lambda x: x.to("cpu", torch.float32),
@@ -100,6 +110,6 @@ TABLES = [
         "cpu-served",
         "PyTorch's calls on the CPU with serving on: speed as a multiple of that without.",
         needs_gpu=False,
-        cases=partial(at_each_size, "cpu", COPIES | REARRANGEMENTS, "on the CPU"),
+        cases=partial(at_each_size, "cpu", COPIES | REARRANGEMENTS | PADS, "on the CPU"),
     ),
 ]

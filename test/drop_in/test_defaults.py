@@ -39,6 +39,8 @@ ON_THE_CPU = {
     "a cast to bfloat16": ("cpu", copy, lambda: (cpu(2**18, dtype=BF16), cpu(2**18))),
     "a cast to float64": (AS_FAST, copy, lambda: (cpu(2**18).double(), cpu(2**18))),
     "short rows": ("cpu", copy, lambda: (cpu(2**16, 4)[:, :3], cpu(2**16, 3))),
+    "short gathered rows": (AS_FAST, copy, lambda: (cpu(2**12, 7), cpu(2**12, 22)[:, 1::3])),
+    "a repeated transpose": (AS_FAST, copy, lambda: (cpu(64, 32, 32), cpu(32, 32).t())),
     "a cat of columns": ("cpu", torch.cat, lambda: ([cpu(2**16, 1)] * 3, 1)),
     "a cat of rows": (AS_FAST, torch.cat, lambda: ([cpu(1, 2**16)] * 3,)),
     "a roll of two axes": ("cpu", torch.roll, lambda: (cpu(256, 256), (1, 1), (0, 1))),
@@ -46,6 +48,7 @@ ON_THE_CPU = {
     "a flip of float32": (AS_FAST, torch.flip, lambda: (cpu(256, 256), [1])),
     "a pad": (AS_FAST, torch.constant_pad_nd, lambda: (cpu(256, 256), (1, 1))),
     "a list": ("cpu", copy_list, lambda: lists(16, cpu, cpu)),
+    "a list of columns": (AS_FAST, copy_list, lambda: (cpu(9, 16).unbind(1), [cpu(9)] * 16)),
     "a short list": (SMALL, copy_list, lambda: lists(15, cpu, cpu)),
 }
 WITH_A_GPU = {

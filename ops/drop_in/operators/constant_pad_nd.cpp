@@ -5,6 +5,7 @@
 
 #include <numeric>
 
+#include "csrc/host/huge_pages.h"
 #include "csrc/lists/pad.h"
 #include "ops/drop_in/rearranging.h"
 #include "ops/drop_in/served.h"
@@ -32,6 +33,9 @@ at::DimVector innermost_first(int64_t rank, at::MemoryFormat format) {
 
 Outcome serve_pad(const Tensor& src, c10::SymIntArrayRef pad, const at::Scalar& value) {
   if (const std::optional<Reason> reason = obstacle_to_rearranging(src)) return *reason;
+  // Only a result in huge pages gains there, and the checks below would show beside a small one.
+  if (src.is_cpu() && 2 * bytes_of(src) < kMinHugePageSpanBytes && !serves_without_gain())
+    return Reason::NoGain;
   const std::optional<at::IntArrayRef> widths = c10::asIntArrayRefSlowOpt(pad);
   const auto is_vast = [](int64_t n) { return n < -Padding::kMaxCount || n > Padding::kMaxCount; };
   if (!widths || widths->size() % 2 != 0 || std::ssize(*widths) > 2 * src.dim() ||

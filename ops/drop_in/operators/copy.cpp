@@ -48,9 +48,15 @@ bool cpu_copy_gains(const Pair& pair) {
   sort_and_merge(axes, &JointAxis::dst_stride);
   const JointAxis row = axes[0];
   if (row.dst_stride != dst_width) return false;
-  if (row.size * std::max(dst_width, src_width) <= kShortRowBytes) return true;
+  constexpr int64_t kMostChannels = 4;
+  const bool gathers = row.src_stride > src_width;
+  // PyTorch finds what is gathered again in the cache.
+  if (gathers && std::ranges::count(axes, 0, &JointAxis::src_stride) > 0) return false;
+  if (row.size * std::max(dst_width, src_width) <= kShortRowBytes &&
+      (!gathers || row.size <= kMostChannels))
+    return true;
   if (row.src_stride == 0) return false;
-  if (row.src_stride != src_width) {
+  if (gathers) {
     const auto is_dense = [&](const JointAxis& axis) { return axis.src_stride == src_width; };
     const bool is_shuffled = src_width <= 2 && row.src_stride <= 4 * src_width;
     return std::ranges::any_of(axes, is_dense) || (is_shuffled && pair.conversion().moves_bits());

@@ -41,6 +41,14 @@ bool is_plain_and_light(at::TensorList dsts, at::TensorList srcs) {
   return count < kLightEntry * std::ssize(dsts);
 }
 
+// To show that such as a matrix's columns do not overlap takes longer than PyTorch's loop does.
+bool seems_strided_on_cpu(at::TensorList dsts) {
+  const auto is_strided = [](const Tensor& dst) {
+    return dst.is_cpu() && is_ordinary(dst) && !dst.is_non_overlapping_and_dense();
+  };
+  return is_strided(dsts.front()) && is_strided(dsts.back()) && !serves_without_gain();
+}
+
 // Where a list is declined, PyTorch's loop calls copy_, which we may serve.
 bool list_gains(at::TensorList dsts, at::TensorList srcs) {
   constexpr size_t kMinUniformEntries = 128;
@@ -104,7 +112,7 @@ Outcome serve_foreach_copy(at::TensorList dsts, at::TensorList srcs, bool non_bl
   if (dsts.empty() || dsts.size() != srcs.size()) return Reason::Arguments;
   constexpr size_t kMinEntries = 16;
   if (dsts.size() < kMinEntries && !serves_without_gain()) return Reason::Small;
-  if (is_plain_and_light(dsts, srcs)) return Reason::NoGain;
+  if (is_plain_and_light(dsts, srcs) || seems_strided_on_cpu(dsts)) return Reason::NoGain;
   bool casts_on_cpu = false;
   for (size_t i = 0; i < dsts.size(); ++i) {
     if (!is_ordinary(dsts[i]) || !is_ordinary(srcs[i])) return Reason::UnusualTensor;

@@ -53,14 +53,18 @@ def row_of(arguments: argparse.Namespace, name: str) -> str:
     torch.cuda.reset_peak_memory_stats()
     host, seconds = HostPeak(), [time.perf_counter()]
     offload(model)
+    is_right = True
     for _ in range(3):
         torch.cuda.synchronize()
         seconds.append(time.perf_counter())
         with torch.no_grad():
-            torch.testing.assert_close(model(x), expected, rtol=0, atol=0)
+            is_right &= torch.equal(model(x), expected)
+    if name == "torch-blit" and not is_right:
+        raise RuntimeError("torch-blit gave a wrong result")
     times = seconds[1] - seconds[0], time.perf_counter() - seconds[-1]
     peaks = host.bytes / MIB, torch.cuda.max_memory_reserved() / MIB
-    return f"| {name} | {peaks[0]:.0f} | {peaks[1]:.0f} | {times[0]:.2f} | {times[1]:.3f} |"
+    figures = f"{peaks[0]:.0f} | {peaks[1]:.0f} | {times[0]:.2f} | {times[1]:.3f}"
+    return f"| {name} | {figures} | {'yes' if is_right else 'NO'} |"
 
 
 def main() -> None:
@@ -71,8 +75,8 @@ def main() -> None:
     parser.add_argument("--blocks", type=int, default=12)
     parser.add_argument("--cap", type=float, default=4, help="the GPU's memory, in GB")
     arguments = parser.parse_args()
-    print("| library | host MiB, beyond the model | GPU MiB reserved | set-up s | pass s |")
-    print("| --- | --- | --- | --- | --- |")
+    print("| library | host MiB, beyond the model | GPU MiB reserved | set-up s | pass s | right |")
+    print("| --- " * 6 + "|")
     spawn = multiprocessing.get_context("spawn")
     for name in arguments.library or names:
         with ProcessPoolExecutor(1, spawn) as pool:

@@ -91,8 +91,8 @@ bool is_as_quick_by_elements(const Plan& plan) {
   // The caches serve a source that is read again and again, where each tile would load it anew.
   if (repeats >= kManyRepeats && width >= 4) return true;
   // Beside DRAM's read and write of each sector, it matters little how the source is read.
-  if (run < kSectorBytes)
-    return repeats > 1 || (width <= 4 && 2 * plan.axes[0].dst_stride >= kSectorBytes);
+  const int64_t step = plan.axes[0].dst_stride;
+  if (run < kSectorBytes) return repeats > 1 || (step > width && 4 * step >= kSectorBytes);
   if (scatters(plan)) return false;
   // Wide elements need no vectors, and a tile would load a sparse source's gaps too.
   if ((width >= 8 && !transposes(plan)) || (width >= 2 && least_stride >= 4 * width)) return true;

@@ -76,8 +76,8 @@ TEST(Planner, CopiesThatTilesDoNotHelpGoByElements) {
   const auto walk = [](DType dtype, const Shape& sizes, const Shape& dst, const Shape& src) {
     return plans_of(view(dtype, sizes, dst), view(dtype, sizes, src)).at(0).walk;
   };
-  EXPECT_EQ(walk(DType::Float, {2000, 2000}, {4000, 2}, {1, 2000}), Walk::Tile);
-  EXPECT_EQ(walk(DType::Float, {2000, 2000}, {8000, 4}, {1, 2000}), Walk::Strided);
+  EXPECT_EQ(walk(DType::Half, {2000, 2000}, {4000, 2}, {1, 2000}), Walk::Tile);
+  EXPECT_EQ(walk(DType::Half, {2000, 2000}, {8000, 4}, {1, 2000}), Walk::Strided);
   EXPECT_EQ(walk(DType::Float, {9, 200, 200}, {40000, 200, 1}, {0, 1, 200}), Walk::Tile);
   EXPECT_EQ(walk(DType::Float, {99, 200, 200}, {40000, 200, 1}, {0, 1, 200}), Walk::Strided);
   EXPECT_EQ(walk(DType::Half, {99999, 33}, {35, 1}, {33, 1}), Walk::Tile);

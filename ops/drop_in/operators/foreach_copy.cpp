@@ -24,21 +24,23 @@ bool is_uniform(at::TensorList dsts, at::TensorList srcs) {
   return true;
 }
 
-// Such a list takes as long as the host needs to check it, and we check more than PyTorch does.
-bool is_plain_and_light(at::TensorList dsts, at::TensorList srcs) {
-  constexpr int64_t kLightEntry = 1 << 15;  // Elements, on average.
-  const Tensor& first = dsts[0];
-  if (!first.is_cuda() || !is_ordinary(first) || serves_without_gain()) return false;
-  const auto is_plain = [&](const Tensor& tensor) {
-    return tensor.key_set() == first.key_set() && tensor.dtype() == first.dtype() &&
-           tensor.is_contiguous();
-  };
+// A list of smaller entries takes as long as the host needs to check it, and we check more than
+// PyTorch's one kernel does.
+bool is_light(at::TensorList dsts) {
+  constexpr int64_t kLightEntryBytes = 512 << 10;  // On average.
   int64_t count = 0;
-  for (size_t i = 0; i < dsts.size(); ++i) {
-    if (!is_plain(dsts[i]) || !is_plain(srcs[i])) return false;
-    count += dsts[i].numel();
-  }
-  return count < kLightEntry * std::ssize(dsts);
+  for (const Tensor& dst : dsts) count += dst.numel();
+  return count * dsts[0].element_size() < kLightEntryBytes * std::ssize(dsts);
+}
+
+// The usual uniform list, told at a cost that does not show.
+bool is_plain_on_a_gpu(at::TensorList tensors) {
+  const Tensor& first = tensors[0];
+  return first.is_cuda() && is_ordinary(first) &&
+         std::ranges::all_of(tensors, [&](const Tensor& each) {
+           return each.key_set() == first.key_set() && each.dtype() == first.dtype() &&
+                  each.is_contiguous();
+         });
 }
 
 // To show that such as a matrix's columns do not overlap takes longer than PyTorch's loop does.
@@ -46,7 +48,7 @@ bool seems_strided_on_cpu(at::TensorList dsts) {
   const auto is_strided = [](const Tensor& dst) {
     return dst.is_cpu() && is_ordinary(dst) && !dst.is_non_overlapping_and_dense();
   };
-  return is_strided(dsts.front()) && is_strided(dsts.back()) && !serves_without_gain();
+  return is_strided(dsts.front()) && is_strided(dsts.back());
 }
 
 // Where a list is declined, PyTorch's loop calls copy_, which we may serve.
@@ -56,7 +58,7 @@ bool list_gains(at::TensorList dsts, at::TensorList srcs) {
   constexpr int64_t kMaxLinkEntry = 1 << 18;
   if (serves_without_gain()) return true;
   if (dsts[0].is_cuda() && srcs[0].is_cuda())
-    return dsts.size() >= kMinUniformEntries || !is_uniform(dsts, srcs);
+    return (dsts.size() >= kMinUniformEntries && !is_light(dsts)) || !is_uniform(dsts, srcs);
   int64_t mean = 0;
   for (const Tensor& dst : dsts) mean += dst.numel() / std::ssize(dsts);
   if (dsts[0].is_cpu() && srcs[0].is_cpu()) return mean <= kMaxCpuEntry;
@@ -112,7 +114,10 @@ Outcome serve_foreach_copy(at::TensorList dsts, at::TensorList srcs, bool non_bl
   if (dsts.empty() || dsts.size() != srcs.size()) return Reason::Arguments;
   constexpr size_t kMinEntries = 16;
   if (dsts.size() < kMinEntries && !serves_without_gain()) return Reason::Small;
-  if (is_plain_and_light(dsts, srcs) || seems_strided_on_cpu(dsts)) return Reason::NoGain;
+  if (!serves_without_gain() &&
+      (seems_strided_on_cpu(dsts) ||
+       (is_plain_on_a_gpu(dsts) && is_plain_on_a_gpu(srcs) && is_light(dsts))))
+    return Reason::NoGain;
   bool casts_on_cpu = false;
   for (size_t i = 0; i < dsts.size(); ++i) {
     if (!is_ordinary(dsts[i]) || !is_ordinary(srcs[i])) return Reason::UnusualTensor;

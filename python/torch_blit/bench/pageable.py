@@ -134,10 +134,12 @@ def down_into_new_memory() -> Work:
 
 
 def pinning_anew() -> Work:
-    host = sample([GIB // 4 + 1024], torch.float32, "cuda").cpu()
+    host = sample([GIB // 4 + 2**18], torch.float32, "cuda").cpu()
     results: list[Tensor] = []
 
     def timer(call: Call) -> float:
+        nonlocal host
+        host = host[1024:]  # A size that keeps coming back would go to PyTorch's cache.
         results.clear()
         torch.ops.blit._settle_pinned_memory()
         torch._C._host_emptyCache()

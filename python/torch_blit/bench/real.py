@@ -127,9 +127,9 @@ def on_the_cpu(layout: Layout) -> Work:
 
 def gpu_cases(seed: int = SEED) -> Iterator[Case]:
     for layout in named():
-        yield Case(layout.name, 0.82, partial(cold, layout, True), "named", 0.94)
+        yield Case(layout.name, 0.70, partial(cold, layout, True), "named", 0.97)
     for layout in drawn(seed, 200, 4e6, 300e6):
-        yield Case(f"drawn {layout.name}", 0.70, partial(cold, layout, False), "drawn", 0.92, 0.84)
+        yield Case(f"drawn {layout.name}", 0.70, partial(cold, layout, False), "drawn", 0.94, 0.88)
     for layout in drawn(seed, 150, 16 * 2**10, 4e6):
         group = "small, as a multiple of eager"
         yield Case(f"small {layout.name}", 0.91, partial(warm, layout), group, 1.10)

@@ -18,7 +18,8 @@ add_folder(scaled blit_lists)
 
 # GCC vectorises a choice between floats only if nobody reads the exception flags.
 file(GLOB cpu_level_sources CONFIGURE_DEPENDS cpu/loops/*.cpp)
-set_source_files_properties(${cpu_level_sources} PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
+set_source_files_properties(${cpu_level_sources} cpu/four_bit.cpp
+  PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 
 if(BLIT_WITH_CUDA)
   file(GLOB_RECURSE kernels CONFIGURE_DEPENDS cuda/*.cu)

@@ -1,6 +1,7 @@
 """What the examples share: their options, and running a job both ways."""
 
 import argparse
+import gc
 import statistics
 import time
 from collections.abc import Callable
@@ -39,6 +40,7 @@ def options(description: str | None, takes_a_model: bool = False) -> Options:
 
 
 def _run(prepare: Callable[[], Job], on_gpu: bool, rounds: int) -> tuple[Any, str]:
+    gc.collect()  # The last side's model.
     torch.manual_seed(0)
     job = prepare()
     job()
@@ -65,9 +67,13 @@ def compare(
     pytorch: Callable[[], Job],
     ours: Callable[[], Job],
     rounds: int = 5,
+    **also_ours: Callable[[], Job],
 ) -> None:
     """Each side prepares a job, which is timed. Their last results must be equal to the bit."""
     expected, of_pytorch = _run(pytorch, setup.on_gpu, rounds)
-    actual, of_ours = _run(ours, setup.on_gpu, rounds)
-    torch.testing.assert_close(actual, expected, rtol=0, atol=0)
-    print(f"{title}: same results\n  PyTorch   {of_pytorch}\n  torch-blit{of_ours}")
+    lines = [f"{title}: same results", f"  PyTorch   {of_pytorch}"]
+    for name, prepare in {"torch-blit": ours, **also_ours}.items():
+        actual, report = _run(prepare, setup.on_gpu, rounds)
+        torch.testing.assert_close(actual, expected, rtol=0, atol=0)
+        lines.append(f"  {name:10}{report}")
+    print("\n".join(lines))

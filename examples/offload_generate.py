@@ -13,8 +13,16 @@ setup = options(__doc__, takes_a_model=True)
 texts: list[torch.Tensor] = []
 
 
-def prepare(name: str, offloads: bool) -> Job:
+def host_mib(model: torch.nn.Module) -> float:
+    return sum(getattr(w, "packed_bytes", w.nbytes) for w in model.parameters()) / 2**20
+
+
+def prepare(name: str, offloads: bool, packs: bool = False) -> Job:
     model = load(name)
+    if packs:
+        plain = host_mib(model)
+        blit.pack(model)
+        print(f"Packed, the weights take {host_mib(model):.0f} MiB of the host, not {plain:.0f}.")
     if offloads:
         limit_the_gpu(setup, model)
         print(blit.offload(model, setup.device))
@@ -30,6 +38,7 @@ def prepare(name: str, offloads: bool) -> Job:
 
 
 with checkpoint(setup) as name:
-    sides = partial(prepare, name, False), partial(prepare, name, True)
-    compare("12 tokens, from the resident model and the offloaded one", setup, *sides, rounds=2)
+    resident, offloaded = partial(prepare, name, False), partial(prepare, name, True)
+    title = "12 tokens, from the resident model and the offloaded one"
+    compare(title, setup, resident, offloaded, rounds=2, packed=partial(offloaded, packs=True))
 print(AutoTokenizer.from_pretrained(name).decode(texts[-1][0]) if setup.model else texts[-1][0])

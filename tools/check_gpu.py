@@ -22,6 +22,11 @@ REARRANGEMENTS = [
     f"test/drop_in/test_likeness.py::test_{name}"
     for name in ("random_rearrangements", "stacks_along_the_last_axis")
 ]
+FEWER_BYTES = [
+    "test/packing/test_pack.py::test_every_bit_comes_back_and_no_other_is_written",
+    "test/operators/test_four_bit.py::test_random_casts",
+    "test/operators/test_four_bit.py::test_random_quantizing",
+]
 ALLOCATORS = {
     "native": "",
     "expandable": "expandable_segments:True",
@@ -51,7 +56,7 @@ def sanitized(tool: str) -> Check:
     tests += ["test/operators/test_quantize.py::test_everyday_blocks_with_a_twin"]
     tests += ["test/operators/test_convert.py::test_factors_along_every_axis_of_every_order"]
     # racecheck is slow, and looks only at shared memory, whose kernels those tests reach.
-    tests += [] if tool == "racecheck" else [PROPERTIES, *REARRANGEMENTS]
+    tests += [] if tool == "racecheck" else [PROPERTIES, *REARRANGEMENTS, *FEWER_BYTES]
     return Check(
         tool,
         ["compute-sanitizer", *options, *PYTEST, *tests, "-k", "gpu or cuda"],
@@ -79,7 +84,8 @@ def from_ptx(build: Path, scratch: Path) -> Check:
     python = scratch / build.name
     shutil.copytree(ROOT / "python", python)
     shutil.copytree(build / "installed", python / "torch_blit", dirs_exist_ok=True)
-    tests = ["test/operators", "test/transfers/test_link.py", "test/drop_in/test_likeness.py"]
+    tests = ["test/operators", "test/packing", "test/transfers/test_link.py"]
+    tests += ["test/drop_in/test_likeness.py"]
     return Check(
         build.name,
         [*PYTEST, "-n", "4", *tests, "-m", "not large", "-k", "gpu or cuda or link"],

@@ -4,8 +4,11 @@
 #include <bit>
 
 #include "csrc/core/batch.h"
+#include "csrc/core/four_bit.h"
+#include "csrc/core/packing.h"
 #include "csrc/core/padding.h"
 #include "csrc/core/reduction.h"
+#include "csrc/core/scale_choice.h"
 #include "csrc/cuda/scaled/quantization.h"
 #include "csrc/cuda/tuning.h"
 
@@ -46,6 +49,11 @@ void run(const FormulaBatch& batch, const Launcher& launcher);
 // One launch each. A Reduction has 2^30 elements at most.
 void run(const Reduction& reduction, const Launcher& launcher);
 void run(const BlockQuantization& work, const Launcher& launcher);
+void run(const ScaleChoosing& work, const Launcher& launcher);
+void run(const packing::SlabRun& slabs, const Launcher& launcher);
+void run(const FourBitRun& work, const Launcher& launcher);
+// This one writes the scales too, for blocks of 16 or 32.
+void run(const FourBitRun& work, const ScaleChoice& choice, const Launcher& launcher);
 
 constexpr int kLayersPerLaunch = 160;
 void run(const IndexedCopy& copy, bool over_link, const Launcher& launcher);

@@ -49,6 +49,8 @@ struct Limits {
   int64_t part_round_bytes = 64 << 10;  // What the host writes of all parts before it moves on.
   int64_t own_launch_factor = 16;  // A part's own tiles need so many times a lone copy's elements.
 
+  int64_t four_bit_scratch_bytes = 16 << 20;  // The caches hold it between a piece's two passes.
+
   int64_t min_dma_row_bytes = 64;
   int64_t min_dma_bytes = 256 << 10;  // Of each transfer, where a layout needs several.
   int64_t max_dma_pitch = (int64_t{1} << 31) - 1;

@@ -22,17 +22,23 @@ Layout Side::layout() const {
   return layout;
 }
 
+bool Side::is_single() const {
+  return std::ranges::all_of(axes,
+                             [](const Axis& axis) { return axis.size == 1 || axis.stride == 0; });
+}
+
 bool Side::may_overlap(const Side& other) const {
   return overlap(layout(), other.layout()) != Overlap::No;
 }
 
 void Side::narrow(int axis, int64_t start, int64_t size) {
-  data += start * axes[axis].stride;
-  axes[axis].size = size;
+  const int per_step = has_pairs && axis == 0 ? 2 : 1;
+  data += start / per_step * axes[axis].stride;
+  axes[axis].size = size / per_step;
 }
 
 Side scratch_like(Executor& executor, const Side& side, int device, Element element) {
-  Side scratch{0, element, Site::plain(device), {}};
+  Side scratch{0, element, Site::plain(device), {}, side.has_pairs};
   int64_t bytes = element.width();
   for (const Axis& axis : side.axes) {
     scratch.axes.push_back({axis.size, axis.stride == 0 ? 0 : bytes});

@@ -10,12 +10,14 @@ struct Side {
   Address data = 0;
   Element element;
   Site site;
-  Axes axes;  // A scale's sizes count blocks.
+  Axes axes;               // A scale's sizes count blocks.
+  bool has_pairs = false;  // Whether its elements are bytes with two 4-bit values along axis 0.
 
   Layout layout() const;
   bool is_aligned() const { return data % element.width() == 0; }
+  bool is_single() const;
   bool may_overlap(const Side& other) const;
-  // Narrows it to `size` steps along an axis, from `start`.
+  // Narrows it to `size` values along an axis, from `start`.
   void narrow(int axis, int64_t start, int64_t size);
 };
 

@@ -21,11 +21,17 @@ struct Operands {
   std::optional<Side> scale;
   std::optional<Side> shift;
   std::optional<Side> seed;
+  std::optional<Side> global_scale;
   bool divide = false;
+  bool scale_is_scratch = false;  // Of float32 where it is needed, and perhaps not written yet.
+
+  using IsWritten = std::function<bool(const Side&)>;
 
   // Puts them where `device` can read them, and where the call does not write. Afterwards
   // only those that it must read from memory are left.
-  Terms settle(Executor& executor, int device, const std::function<bool(const Side&)>& is_written);
+  Terms settle(Executor& executor, int device, const IsWritten& is_written);
+  // The same for the global scale alone, which settle() would multiply into the scales.
+  Factor settle_global_scale(Executor& executor, int device, const IsWritten& is_written);
 };
 
 struct Converting {
@@ -42,6 +48,8 @@ struct Converting {
   // A GPU if one takes part, since its operands are read in stream order.
   int device() const { return dst.site.on_host() ? src.site.device : dst.site.device; }
 };
+
+Converting narrowed(Converting work, int axis, int64_t start, int64_t size);
 
 void convert(Executor& executor, Converting work);
 

@@ -1,6 +1,7 @@
 #include "csrc/scaled/quantize.h"
 
 #include "csrc/cpu/cursor.h"
+#include "csrc/cpu/four_bit.h"
 #include "csrc/cuda/kernels.h"
 #include "csrc/scaled/convert.h"
 
@@ -49,22 +50,96 @@ void reduce(Executor& executor, const Quantizing& work, const Side& scales, Redu
   if (size % extent != 0) with_blocks(size / extent, 1, size % extent);
 }
 
-void in_two_passes(Executor& executor, const Quantizing& work) {
-  const int device = work.dst.site.device;
-  const Element plain{DType::Float};
-  const bool in_place = work.scale.element == plain && work.scale.is_aligned();
-  const Side scales = in_place ? work.scale : scratch_like(executor, work.scale, device, plain);
-  executor.update({device}, {Action::Fill, scales.layout(), {{0, 0}, 0, plain}});
-  reduce(executor, work, scales, {scales.data, work.src.data, work.src.element, {}, work.rule()});
-  if (!in_place) copy(executor, work.scale, scales);
+void find_scales(Executor& executor, const Quantizing& work, const Side& scales, ScaleRule rule) {
+  executor.update({scales.site.device},
+                  {Action::Fill, scales.layout(), {{0, 0}, 0, scales.element}});
+  reduce(executor, work, scales, {scales.data, work.src.data, work.src.element, {}, rule});
+}
 
+void write_codes(Executor& executor, const Quantizing& work, const Side& divisors,
+                 CodeCeiling ceiling) {
   Converting codes(work.dst, work.src);
   for (int i = 0; i < work.extents.size(); ++i) codes.placements[i].extent = work.extents[i];
-  codes.operands.scale = scales;
+  codes.operands.scale = divisors;
+  codes.operands.divide = true;
+  codes.operands.scale_is_scratch = true;
+  if (work.dst.has_pairs) return convert(executor, codes);
   Terms terms;
   terms.divide = true;
-  terms.ceiling = work.ceiling();
+  terms.ceiling = ceiling;
   convert(executor, codes, terms);
+}
+
+void in_two_passes(Executor& executor, const Quantizing& work) {
+  const Element plain{DType::Float};
+  const bool in_place = work.scale.element == plain && work.scale.is_aligned();
+  const Side scales =
+      in_place ? work.scale : scratch_like(executor, work.scale, work.dst.site.device, plain);
+  find_scales(executor, work, scales, work.rule());
+  if (!in_place) copy(executor, work.scale, scales);
+  write_codes(executor, work, scales, work.ceiling());
+}
+
+void by_choice_in_two_passes(Executor& executor, const Quantizing& work, const Factor& global) {
+  const int device = work.dst.site.device;
+  const Side divisors = scratch_like(executor, work.scale, device, {DType::Float});
+  const Side scales = scratch_like(executor, work.scale, device, {DType::Float});
+  find_scales(executor, work, divisors, {1, false});
+  const ScaleChoosing choosing{divisors.data, scales.data, scales.layout().count(), work.choice(),
+                               global};
+  Job job =
+      gpu_job("choose scales", 1, [&](const auto& launcher) { cuda::run(choosing, launcher); });
+  job.on_host = [choosing](cpu::ParallelFor threads) { cpu::run(choosing, threads); };
+  executor.runtime().run({device}, job);
+  copy(executor, work.scale, scales);
+  write_codes(executor, work, divisors, {});
+}
+
+// MXFP4 and NVFP4 from dense floats.
+bool is_one_four_bit_pass(const Quantizing& work) {
+  const auto is_dense = [](const Side& side) {
+    return side.layout().is_contiguous() && side.data % kMaxWidth == 0 && !side.element.neg;
+  };
+  const Rounding values = Rounding::of(work.src.element.dtype);
+  const int64_t extent = work.dst.has_pairs ? work.extents[0] : 0;
+  return !work.dst.site.on_host() && (extent == 16 || extent == 32) &&
+         work.src.axes[0].size % extent == 0 && !values.saturates && is_dense(work.src) &&
+         is_dense(work.dst) && std::ranges::count(work.extents, 1) == work.extents.size() - 1;
+}
+
+void in_one_four_bit_pass(Executor& executor, const Quantizing& work, const Factor& global) {
+  const int device = work.dst.site.device;
+  const Element element{work.scale.element.dtype};
+  const bool in_place =
+      work.scale.layout().is_contiguous() && work.scale.is_aligned() && !work.scale.element.neg;
+  const Side scales = in_place ? work.scale : scratch_like(executor, work.scale, device, element);
+  const int64_t count = work.src.layout().count();
+  const int64_t extent = work.extents[0];
+  const int64_t most = round_up(executor.limits().plan.max_count, extent);
+  for (int64_t done = 0; done < count; done += most) {
+    const FourBitRun run{.encodes = true,
+                         .codes = work.dst.data + done / 2,
+                         .values = work.src.data + done * work.src.element.width(),
+                         .dtype = work.src.element.dtype,
+                         .count = std::min(most, count - done),
+                         .scale = {0, scales.data + done / extent * element.width(), element.dtype},
+                         .global_scale = global,
+                         .extent = extent};
+    executor.runtime().run({device}, gpu_job("quantize", 1, [&](const auto& launcher) {
+                             cuda::run(run, work.choice(), launcher);
+                           }));
+  }
+  if (!in_place) copy(executor, work.scale, scales);
+}
+
+void by_choice(Executor& executor, const Quantizing& work) {
+  Operands operands;
+  operands.global_scale = work.global_scale;
+  const Factor global = operands.settle_global_scale(
+      executor, work.dst.site.device,
+      [&](const Side& side) { return side.may_overlap(work.dst) || side.may_overlap(work.scale); });
+  is_one_four_bit_pass(work) ? in_one_four_bit_pass(executor, work, global)
+                             : by_choice_in_two_passes(executor, work, global);
 }
 
 }  // namespace
@@ -90,8 +165,11 @@ void quantize(Executor& executor, Quantizing work) {
     work.src = set_aside(executor, work.src, device, work.src.element);
   }
   executor.runtime().announce(device == kHost ? "cpu" : "gpu");
-  const std::optional<BlockQuantization> pass = device == kHost ? std::nullopt : as_one_pass(work);
-  if (pass) {
+  const std::optional<BlockQuantization> pass =
+      device == kHost || work.needs_a_choice() ? std::nullopt : as_one_pass(work);
+  if (work.needs_a_choice()) {
+    by_choice(executor, work);
+  } else if (pass) {
     executor.runtime().run({device}, gpu_job("quantize", 1, [&](const auto& launcher) {
                              cuda::run(*pass, launcher);
                            }));

@@ -1,5 +1,8 @@
 #include "ops/arguments/sides.h"
 
+#include "ops/arguments/layouts.h"
+#include "ops/runtime/call.h"
+
 namespace blit::ops {
 
 void check_dtype(Op op, const Argument& argument, std::initializer_list<at::ScalarType> dtypes) {
@@ -18,6 +21,43 @@ void check_scalable(Op op, const Argument& argument) {
   check_dtype(op, argument,
               {at::kFloat, at::kBFloat16, at::kHalf, at::kFloat8_e4m3fn, at::kFloat8_e5m2,
                at::kFloat8_e4m3fnuz, at::kFloat8_e5m2fnuz, at::kByte, at::kChar, at::kShort});
+}
+
+void check_pairs(Op op, const Argument& argument) {
+  check_tensor(op, argument);
+  BLIT_CHECK(op, argument->dim() > 0, argument,
+             " is float4_e2m1fn_x2, and so needs an axis for its pairs");
+  BLIT_SYM_CHECK(op,
+                 argument->sym_size(-1).sym_le(1) | argument->sym_stride(-1).sym_eq(1) |
+                     argument->sym_numel().sym_eq(0),
+                 argument,
+                 " is float4_e2m1fn_x2, so its last axis must be contiguous, but has stride ",
+                 argument->sym_stride(-1), ". Transpose the other side instead");
+}
+
+c10::SymDimVector value_shape(const Tensor& tensor) {
+  c10::SymDimVector shape(tensor.sym_sizes());
+  if (has_pairs(tensor)) shape.back() *= 2;
+  return shape;
+}
+
+void check_scale_dtype(Op op, const Argument& scale, std::initializer_list<at::ScalarType> dtypes) {
+  check_tensor(op, scale);
+  BLIT_CHECK(op, scale->scalar_type() != at::kByte, scale,
+             " is uint8. Say what its bytes are: ", scale,
+             ".view(torch.float8_e8m0fnu) for MXFP4 and MXFP8, or ", scale,
+             ".view(torch.float8_e4m3fn) for NVFP4");
+  check_dtype(op, scale, dtypes);
+}
+
+void check_global_scale(Op op, const Argument& global_scale) {
+  check_dtype(op, global_scale, {at::kFloat});
+  check_single(op, global_scale);
+}
+
+std::optional<Argument> given(const char* name, const std::optional<Tensor>& tensor) {
+  if (!tensor || !tensor->defined()) return std::nullopt;
+  return Argument{name, *tensor};
 }
 
 void check_block(Op op, at::IntArrayRef block, const Argument& blocked) {
@@ -53,7 +93,14 @@ Side to_side(const Tensor& tensor, const Layout& layout, Site site, at::IntArray
                             ? Axis{shape.end()[-i], 0}
                             : Axis{tensor.size(-i), tensor.stride(-i) * layout.element.width()});
   }
+  side.has_pairs = has_pairs(tensor);
+  if (side.has_pairs) side.axes[0] = {tensor.size(-1), 1};
   return side;
+}
+
+Side operand_side(Op op, const Argument& operand, at::IntArrayRef shape) {
+  return to_side(operand.tensor, layout_to_read(op, operand),
+                 Site::plain(device_number(operand.tensor)), shape);
 }
 
 }  // namespace blit::ops

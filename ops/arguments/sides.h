@@ -10,6 +10,20 @@ namespace blit::ops {
 void check_dtype(Op op, const Argument& argument, std::initializer_list<at::ScalarType> dtypes);
 void check_scalable(Op op, const Argument& argument);  // As a side of convert_.
 
+inline bool has_pairs(const Tensor& tensor) {
+  return tensor.scalar_type() == at::kFloat4_e2m1fn_x2;
+}
+void check_pairs(Op op, const Argument& argument);
+
+// The shape in values, of which a float4 element has two.
+c10::SymDimVector value_shape(const Tensor& tensor);
+
+// check_dtype(), with advice for the bytes that checkpoints hold scales as.
+void check_scale_dtype(Op op, const Argument& scale, std::initializer_list<at::ScalarType> dtypes);
+void check_global_scale(Op op, const Argument& global_scale);
+
+std::optional<Argument> given(const char* name, const std::optional<Tensor>& tensor);
+
 constexpr int64_t kWholeAxis = -1;
 void check_block(Op op, at::IntArrayRef block, const Argument& blocked);
 
@@ -31,5 +45,6 @@ c10::SymDimVector block_counts(c10::SymIntArrayRef shape, at::IntArrayRef block)
 // With an axis for each of `shape`'s that is longer than 1. Where the tensor has one element or no
 // such axis, its stride is 0.
 Side to_side(const Tensor& tensor, const Layout& layout, Site site, at::IntArrayRef shape);
+Side operand_side(Op op, const Argument& operand, at::IntArrayRef shape = {});
 
 }  // namespace blit::ops

@@ -5,8 +5,11 @@
 #include <c10/core/InferenceMode.h>
 #include <torch/custom_class.h>
 
+#include <set>
+
 #include "csrc/lists/start_copy.h"
 #include "ops/include/torch_blit/ops.h"
+#include "ops/operators/pack.h"
 #include "ops/runtime/list_entries.h"
 
 #ifdef BLIT_WITH_CUDA
@@ -58,12 +61,22 @@ struct ShareEnd final : EventFence {
 #endif
 
 Background::Share share_of(Background::Direction direction, std::vector<Entry> entries,
-                           const std::shared_ptr<const Entries>& layouts) {
-  const auto issue = [entries = std::move(entries), layouts,
+                           const std::shared_ptr<const Entries>& layouts,
+                           std::vector<Unpacking> unpackings) {
+  std::erase_if(unpackings, [&](const Unpacking& each) {
+    return Background::Direction{each.dst_site.device, kHost} != direction;
+  });
+  std::set<Address> stand_ins;
+  for (const Unpacking& each : unpackings) stand_ins.insert(each.packed);
+  std::erase_if(entries, [&](const Entry& entry) { return stand_ins.contains(entry.src.begin); });
+  const auto issue = [entries = std::move(entries), layouts, unpackings = std::move(unpackings),
                       countdown = FailingRuntime::countdown] {
     FailingRuntime::countdown = countdown;
     const TransferThreads::SparedCore for_the_caller(TransferThreads::shared());
-    Call::in_background(kStartCopy, [&](Call& call) { issue_share(call.executor(), entries); });
+    Call::in_background(kStartCopy, [&](Call& call) {
+      if (!entries.empty()) issue_share(call.executor(), entries);
+      unpack(call.executor(), unpackings, /*non_blocking=*/true);
+    });
   };
 #ifdef BLIT_WITH_CUDA
   std::map<int, std::shared_ptr<EventFence>> starts;
@@ -90,9 +103,14 @@ Background::Share share_of(Background::Direction direction, std::vector<Entry> e
 
 }  // namespace
 
-std::shared_ptr<Progress> start_copy(at::TensorList dst_tensors, at::TensorList src_tensors) {
+std::shared_ptr<Progress> start_copy(at::TensorList dst_tensors, at::TensorList src_tensors,
+                                     at::IntArrayRef packed) {
+  // One element stands in for each packed source, so that its entry is checked with the others.
+  std::vector<Tensor> with_stand_ins = packed.empty() ? std::vector<Tensor>() : src_tensors.vec();
+  for (const int64_t i : packed)
+    with_stand_ins.at(i) = src_tensors[i].view(at::kBFloat16).select(0, 0);
   const ListArgument dsts{"dsts", dst_tensors};
-  const ListArgument srcs{"srcs", src_tensors};
+  const ListArgument srcs{"srcs", packed.empty() ? src_tensors : with_stand_ins};
   BLIT_CHECK(kStartCopy, Explanation::active() == nullptr,
              "cannot be explained. foreach_copy_ can");
   check_needs_no_dispatch(dsts, true);
@@ -107,8 +125,14 @@ std::shared_ptr<Progress> start_copy(at::TensorList dst_tensors, at::TensorList 
         if (device != kHost) call.executor().refuse_capture(device, "it runs on another thread");
       }
     }
+    std::vector<Unpacking> unpackings;
+    for (const int64_t i : packed) {
+      if (!dst_tensors[i].is_meta())
+        unpackings.push_back(
+            unpacking_of(kStartCopy, call, dsts[i], src_tensors[i], src_tensors[i]));
+    }
     for (auto& [direction, share] : directions)
-      shares.push_back(share_of(direction, std::move(share), entries));
+      shares.push_back(share_of(direction, std::move(share), entries, unpackings));
   });
   // Not the tensors: a count of their references can take Python's lock.
   auto storages = std::make_shared<std::vector<c10::Storage>>();
@@ -149,8 +173,9 @@ namespace {
 struct ScriptWork : torch::CustomClassHolder {
   std::shared_ptr<Progress> progress;
 
-  ScriptWork(const std::vector<Tensor>& dsts, const std::vector<Tensor>& srcs)
-      : progress(start_copy(dsts, srcs)) {}
+  ScriptWork(const std::vector<Tensor>& dsts, const std::vector<Tensor>& srcs,
+             const std::vector<int64_t>& packed)
+      : progress(start_copy(dsts, srcs, packed)) {}
   bool wait(bool non_blocking, int64_t milliseconds) const {
     return wait_for(*progress, non_blocking, std::chrono::milliseconds(milliseconds));
   }
@@ -159,7 +184,7 @@ struct ScriptWork : torch::CustomClassHolder {
 
 TORCH_LIBRARY_FRAGMENT(blit, m) {
   m.class_<ScriptWork>("_Work")
-      .def(torch::init<std::vector<Tensor>, std::vector<Tensor>>())
+      .def(torch::init<std::vector<Tensor>, std::vector<Tensor>, std::vector<int64_t>>())
       .def("wait", &ScriptWork::wait)
       .def("is_completed", &ScriptWork::is_completed);
   m.def("_finish_copies() -> ()", [] { Background::shared().finish(); });

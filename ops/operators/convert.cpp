@@ -1,5 +1,6 @@
 // convert_ and foreach_convert_: casts with a scale, a shift or stochastic rounding.
 #include <ATen/ops/arange.h>
+#include <ATen/ops/empty.h>
 
 #include "csrc/scaled/convert_list.h"
 #include "ops/arguments/sides.h"
@@ -9,11 +10,6 @@
 namespace blit::ops {
 namespace {
 
-std::optional<Argument> given(const char* name, const OptionalTensor& tensor) {
-  if (!tensor || !tensor->defined()) return std::nullopt;
-  return Argument{name, *tensor};
-}
-
 void check_sides(Op op, const Argument& dst, const Argument& src) {
   check_scalable(op, dst);
   check_scalable(op, src);
@@ -21,8 +17,27 @@ void check_sides(Op op, const Argument& dst, const Argument& src) {
   check_broadcast(op, dst, src);
 }
 
+// One or both may have 4-bit codes.
+void check_sides_or_pairs(Op op, const Argument& dst, const Argument& src) {
+  if (!dst->defined() || !src->defined() || (!has_pairs(dst.tensor) && !has_pairs(src.tensor)))
+    return check_sides(op, dst, src);
+  for (const Argument& side : {dst, src})
+    (has_pairs(side.tensor) ? check_pairs : check_scalable)(op, side);
+  check_readable(op, dst, src);
+  const c10::SymDimVector to = value_shape(dst.tensor);
+  const c10::SymDimVector from = value_shape(src.tensor);
+  BLIT_CHECK(op, broadcasts(from, to), src, " has ", shape_text(from),
+             " values, which do not broadcast to ", dst, ", which has ", shape_text(to),
+             ". A float4_e2m1fn_x2 element is two values along the last axis");
+}
+
+at::DimVector value_sizes(const Tensor& tensor) {
+  return at::DimVector(C10_AS_INTARRAYREF_SLOW(value_shape(tensor)));
+}
+
 void check_factor(Op op, const Argument& factor) {
-  check_dtype(op, factor, {at::kFloat, at::kBFloat16, at::kHalf, at::kFloat8_e8m0fnu});
+  check_scale_dtype(
+      op, factor, {at::kFloat, at::kBFloat16, at::kHalf, at::kFloat8_e4m3fn, at::kFloat8_e8m0fnu});
 }
 
 void check_seed(Op op, const Argument& seed) {
@@ -40,18 +55,13 @@ void check_within_reach(Op op, const Argument& operand, const Argument& dst, con
              dst->device(), " and ", src, " on ", src->device());
 }
 
-Side operand_side(Op op, const Argument& operand, at::IntArrayRef shape = {}) {
-  return to_side(operand.tensor, layout_to_read(op, operand),
-                 Site::plain(device_number(operand.tensor)), shape);
-}
-
 std::pair<Side, Side> sides_of(Op op, Call& call, const Argument& dst, const Argument& src) {
   const Layout to = layout_to_write(op, dst);
   check_distinct_elements(op, dst, to);
   const Layout from = layout_to_read(op, src);
-  return {
-      to_side(dst.tensor, to, call.site_of(dst.tensor, to.span(), src.tensor), dst->sizes()),
-      to_side(src.tensor, from, call.site_of(src.tensor, from.span(), dst.tensor), dst->sizes())};
+  const at::DimVector shape = value_sizes(dst.tensor);
+  return {to_side(dst.tensor, to, call.site_of(dst.tensor, to.span(), src.tensor), shape),
+          to_side(src.tensor, from, call.site_of(src.tensor, from.span(), dst.tensor), shape)};
 }
 
 // Where dst lies in a larger tensor, to which the blocks, factors and draws belong.
@@ -62,29 +72,31 @@ struct Shard {
 };
 
 // Narrows a factor of the whole to the blocks that the shard touches.
-Side factor_side(Op op, const Argument& factor, const Tensor& dst, const Shard& shard,
+Side factor_side(Op op, const Argument& factor, at::IntArrayRef shape, const Shard& shard,
                  at::IntArrayRef block) {
-  Side side = operand_side(op, factor, dst.sizes());
+  Side side = operand_side(op, factor, shape);
+  const int64_t rank = std::ssize(shape);
   int kept = 0;
   for (int64_t i = 1; i <= std::ssize(shard.corner); ++i) {
-    const int64_t extent = extent_along(block, dst.dim(), dst.dim() - i);
+    const int64_t extent = extent_along(block, rank, rank - i);
     const int64_t start = shard.corner.end()[-i].expect_int();
-    const int axis = dst.size(-i) > 1 ? kept++ : -1;
+    const int64_t size = shape.end()[-i];
+    const int axis = size > 1 ? kept++ : -1;
     if (i > factor->dim() || factor->size(-i) == 1) continue;
     side.data += start / extent * factor->stride(-i) * side.element.width();
-    if (axis >= 0) side.axes[axis].size = (start + dst.size(-i) - 1) / extent - start / extent + 1;
+    if (axis >= 0) side.axes[axis].size = (start + size - 1) / extent - start / extent + 1;
   }
   return side;
 }
 
-void place(Converting& work, const Tensor& dst, const Shard& shard, at::IntArrayRef block) {
+void place(Converting& work, at::IntArrayRef shape, const Shard& shard, at::IntArrayRef block) {
   int kept = 0;
   int64_t step = 1;
-  for (int64_t axis = dst.dim() - 1; axis >= 0; --axis) {
+  for (int64_t axis = std::ssize(shape) - 1; axis >= 0; --axis) {
     const int64_t size = shard.whole[axis].expect_int();
     const int64_t start = shard.corner.empty() ? 0 : shard.corner[axis].expect_int();
-    const int64_t extent = extent_within(size, block, dst.dim(), axis);
-    if (dst.size(axis) > 1) work.placements[kept++] = {step, extent, start % extent};
+    const int64_t extent = extent_within(size, block, std::ssize(shape), axis);
+    if (shape[axis] > 1) work.placements[kept++] = {step, extent, start % extent};
     work.position += start * step;
     step *= size;
   }
@@ -93,10 +105,12 @@ void place(Converting& work, const Tensor& dst, const Shard& shard, at::IntArray
 
 void convert_part(const Argument& dst, const Argument& src, const std::optional<Argument>& scale,
                   const std::optional<Argument>& shift, const std::optional<Argument>& seed,
-                  const Shard& shard, at::IntArrayRef block, bool divide, bool non_blocking) {
+                  const Shard& shard, at::IntArrayRef block, bool divide, bool non_blocking,
+                  const std::optional<Argument>& global_scale = {}) {
   constexpr Op kOp = "convert_";
   check_block(kOp, block, dst);
   if (seed) check_seed(kOp, *seed);
+  if (global_scale) check_global_scale(kOp, *global_scale);
   for (const std::optional<Argument>& factor : {scale, shift}) {
     if (!factor) continue;
     check_factor(kOp, *factor);
@@ -105,17 +119,19 @@ void convert_part(const Argument& dst, const Argument& src, const std::optional<
                shape_text(factor->tensor), ", which does not broadcast to ",
                block.empty() ? "dst, which is " : "dst's blocks, which are ", shape_text(counts));
   }
-  for (const std::optional<Argument>& operand : {scale, shift, seed}) {
+  for (const std::optional<Argument>& operand : {scale, shift, seed, global_scale}) {
     if (operand) check_within_reach(kOp, *operand, dst, src);
   }
   if (!has_work(dst)) return;
   Call::run(kOp, [&](Call& call) {
     const auto [to, from] = sides_of(kOp, call, dst, src);
     Converting work(to, from);
-    place(work, dst.tensor, shard, block);
-    if (scale) work.operands.scale = factor_side(kOp, *scale, dst.tensor, shard, block);
-    if (shift) work.operands.shift = factor_side(kOp, *shift, dst.tensor, shard, block);
+    const at::DimVector shape = value_sizes(dst.tensor);
+    place(work, shape, shard, block);
+    if (scale) work.operands.scale = factor_side(kOp, *scale, shape, shard, block);
+    if (shift) work.operands.shift = factor_side(kOp, *shift, shape, shard, block);
     if (seed) work.operands.seed = operand_side(kOp, *seed);
+    if (global_scale) work.operands.global_scale = operand_side(kOp, *global_scale);
     work.operands.divide = divide;
     work.non_blocking = non_blocking;
     convert(call.executor(), work);
@@ -124,10 +140,11 @@ void convert_part(const Argument& dst, const Argument& src, const std::optional<
 
 void convert_(const Tensor& dst, const Tensor& src, const OptionalTensor& scale,
               const OptionalTensor& shift, const OptionalTensor& seed, at::IntArrayRef block,
-              bool divide, bool non_blocking) {
-  check_sides("convert_", {"dst", dst}, {"src", src});
+              bool divide, bool non_blocking, const OptionalTensor& global_scale) {
+  check_sides_or_pairs("convert_", {"dst", dst}, {"src", src});
   convert_part({"dst", dst}, {"src", src}, given("scale", scale), given("shift", shift),
-               given("seed", seed), {dst.sym_sizes(), {}, 0}, block, divide, non_blocking);
+               given("seed", seed), {value_shape(dst), {}, 0}, block, divide, non_blocking,
+               given("global_scale", global_scale));
 }
 
 // For DTensors.
@@ -220,22 +237,34 @@ Tensor spread(const Tensor& factor, const Tensor& dst, at::IntArrayRef block) {
   return result;
 }
 
+// Before broadcasting.
+Tensor values_of(const Tensor& src, const Tensor& dst) {
+  if (!has_pairs(src)) return widened(src, dst);
+  const Tensor values = at::empty_symint(value_shape(src), dst.options().dtype(at::kFloat));
+  torch_blit::convert_(values, src.detach());
+  return values;
+}
+
 void record_formula(const Tensor& dst, const Tensor& src, const Tensor& scale,
-                    const Tensor& shift = {}, at::IntArrayRef block = {}, bool divide = false) {
+                    const Tensor& shift = {}, at::IntArrayRef block = {}, bool divide = false,
+                    const Tensor& global_scale = {}) {
   if (!is_differentiable(dst)) return;
-  if (!is_tracked(src) && !is_tracked(scale) && !is_tracked(shift))
-    return record_assignment(dst, {});
-  Tensor value = widened(src, dst);
-  if (scale.defined()) {
-    const Tensor factors = spread(scale, dst, block);
-    value = divide ? value.div(factors) : value.mul(factors);
+  const bool has_gradient =
+      is_tracked(src) || is_tracked(scale) || is_tracked(shift) || is_tracked(global_scale);
+  if (!has_gradient || has_pairs(dst)) return record_assignment(dst, {});
+  Tensor value = values_of(src, dst);
+  Tensor factors = scale.defined() ? spread(scale, dst, block) : Tensor();
+  if (global_scale.defined()) {
+    const Tensor global = widened(global_scale, dst).reshape({});
+    factors = factors.defined() ? factors.mul(global) : global;
   }
+  if (factors.defined()) value = divide ? value.div(factors) : value.mul(factors);
   record_assignment(dst, shift.defined() ? value.add(spread(shift, dst, block)) : value);
 }
 
 // A product's derivative needs the values of its two sides.
 void keep_for_convert(Op /*op*/, std::vector<c10::IValue>& values) {
-  for (const int index : {1, 2}) {
+  for (const int index : {1, 2, 8}) {
     const Tensor tensor = tensor_or_none(values[index]);
     if (shares_storage(tensor, values[0].toTensor())) values[index] = torch_blit::to_copy(tensor);
   }
@@ -243,7 +272,8 @@ void keep_for_convert(Op /*op*/, std::vector<c10::IValue>& values) {
 
 void derive_convert(Values values) {
   record_formula(values[0].toTensor(), values[1].toTensor(), tensor_or_none(values[2]),
-                 tensor_or_none(values[3]), values[5].toIntVector(), values[6].toBool());
+                 tensor_or_none(values[3]), values[5].toIntVector(), values[6].toBool(),
+                 tensor_or_none(values[8]));
 }
 
 void keep_for_foreach_convert(Op op, std::vector<c10::IValue>& values) {
@@ -277,7 +307,8 @@ TORCH_LIBRARY_FRAGMENT(blit, m) {
   define<convert_>(
       m,
       "convert_(Tensor(a!) dst, Tensor src, Tensor? scale=None, Tensor? shift=None, Tensor? "
-      "seed=None, *, int[] block=[], bool divide=False, bool non_blocking=False) -> ()",
+      "seed=None, *, int[] block=[], bool divide=False, bool non_blocking=False, Tensor? "
+      "global_scale=None) -> ()",
       {derive_convert, addressing::kFormula, keep_for_convert});
   define<convert_shard_>(
       m,
@@ -300,9 +331,10 @@ namespace torch_blit {
 
 void convert_(const at::Tensor& dst, const at::Tensor& src, const std::optional<at::Tensor>& scale,
               const std::optional<at::Tensor>& shift, const std::optional<at::Tensor>& seed,
-              at::IntArrayRef block, bool divide, bool non_blocking) {
+              at::IntArrayRef block, bool divide, bool non_blocking,
+              const std::optional<at::Tensor>& global_scale) {
   blit::ops::dispatch<blit::ops::convert_>(dst, src, scale, shift, seed, block, divide,
-                                           non_blocking);
+                                           non_blocking, global_scale);
 }
 
 void foreach_convert_(at::TensorList dsts, at::TensorList srcs,

@@ -12,10 +12,13 @@ namespace {
 constexpr Op kQuantize = "quantize_";
 
 void check_has_shape(const Argument& argument, c10::SymIntArrayRef shape, const char* whose) {
-  bool same = argument->dim() == std::ssize(shape);
-  for (int64_t i = 0; same && i < argument->dim(); ++i)
-    same = argument->sym_size(i).sym_eq(shape[i]).expect_true(__FILE__, __LINE__);
-  BLIT_CHECK(kQuantize, same, argument, " is ", shape_text(argument.tensor), ", but ", whose,
+  if (has_pairs(argument.tensor)) check_pairs(kQuantize, argument);
+  const c10::SymDimVector own = value_shape(argument.tensor);
+  bool same = own.size() == shape.size();
+  for (size_t i = 0; same && i < own.size(); ++i)
+    same = own[i].sym_eq(shape[i]).expect_true(__FILE__, __LINE__);
+  BLIT_CHECK(kQuantize, same, argument, " is ", shape_text(own),
+             has_pairs(argument.tensor) ? " values, two to an element" : "", ", but ", whose,
              shape_text(shape));
 }
 
@@ -32,10 +35,10 @@ Side written_side(const Argument& argument, at::IntArrayRef shape) {
 }
 
 // A block along the whole of an empty axis has a scale, which is that of zeros.
-void scale_empty_blocks(const Argument& dst, const Argument& scale) {
+void scale_empty_blocks(const Argument& scale) {
   const Side scales = written_side(scale, scale->sizes());
-  const uint32_t bits = ScaleRule{Rounding::of(element_of(dst.tensor).dtype).top, false}(0);
-  const uint32_t value = scales.element.width() == 1 ? bits >> Rounding::kFloatMantissa : bits;
+  const ScaleChoice choice(kFourBitRounding, scales.element.dtype, DType::Float);
+  const uint32_t value = choice.bits_in_dtype(choice(0, 1).scale);
   Call::run(kQuantize, [&](Call& call) {
     call.executor().update(
         {scales.site.device},
@@ -44,14 +47,15 @@ void scale_empty_blocks(const Argument& dst, const Argument& scale) {
 }
 
 void quantize_(const Tensor& dst_tensor, const Tensor& scale_tensor, const Tensor& src_tensor,
-               const OptionalTensor& twin_tensor, at::IntArrayRef block) {
+               const OptionalTensor& twin_tensor, at::IntArrayRef block,
+               const OptionalTensor& global_tensor) {
   const Argument dst{"dst", dst_tensor};
   const Argument scale{"scale", scale_tensor};
   const Argument src{"src", src_tensor};
   check_dtype(kQuantize, dst,
               {at::kFloat8_e4m3fn, at::kFloat8_e5m2, at::kFloat8_e4m3fnuz, at::kFloat8_e5m2fnuz,
-               at::kChar});
-  check_dtype(kQuantize, scale, {at::kFloat, at::kFloat8_e8m0fnu});
+               at::kChar, at::kFloat4_e2m1fn_x2});
+  check_scale_dtype(kQuantize, scale, {at::kFloat, at::kFloat8_e4m3fn, at::kFloat8_e8m0fnu});
   check_scalable(kQuantize, src);
   BLIT_CHECK(kQuantize, !block.empty(), "block is empty. For one scale, give -1 for each axis");
   check_block(kQuantize, block, src);
@@ -64,13 +68,19 @@ void quantize_(const Tensor& dst_tensor, const Tensor& scale_tensor, const Tenso
   check_dtype(kQuantize, twin, {dst->scalar_type()});
   check_has_shape(twin, src->sym_sizes(), "src is ");
   check_beside(twin, src);
+  const std::optional<Argument> global_scale = given("global_scale", global_tensor);
+  if (global_scale) {
+    check_global_scale(kQuantize, *global_scale);
+    if (!(*global_scale)->is_cpu()) check_beside(*global_scale, src);
+  }
   if (!has_work(dst)) {
-    if (has_work(scale)) scale_empty_blocks(dst, scale);
+    if (has_work(scale)) scale_empty_blocks(scale);
     return;
   }
 
   const at::IntArrayRef shape = src->sizes();
   Quantizing work{written_side(dst, shape), written_side(scale, shape), {}, {}, {}};
+  if (global_scale) work.global_scale = operand_side(kQuantize, *global_scale);
   if (has_twin) work.twin = written_side(twin, shape);
   work.src = to_side(src_tensor, layout_to_read(kQuantize, src), work.dst.site, shape);
   for (int64_t axis = src->dim() - 1; axis >= 0; --axis) {
@@ -101,7 +111,7 @@ void derive_quantize(Values values) {
 TORCH_LIBRARY_FRAGMENT(blit, m) {
   define<quantize_>(m,
                     "quantize_(Tensor(a!) dst, Tensor(b!) scale, Tensor src, Tensor(c!)? "
-                    "twin=None, *, int[] block) -> ()",
+                    "twin=None, *, int[] block, Tensor? global_scale=None) -> ()",
                     {derive_quantize, addressing::kReduction, refuse_gradient});
 }
 
@@ -111,8 +121,9 @@ TORCH_LIBRARY_FRAGMENT(blit, m) {
 namespace torch_blit {
 
 void quantize_(const at::Tensor& dst, const at::Tensor& scale, const at::Tensor& src,
-               const std::optional<at::Tensor>& twin, at::IntArrayRef block) {
-  blit::ops::dispatch<blit::ops::quantize_>(dst, scale, src, twin, block);
+               const std::optional<at::Tensor>& twin, at::IntArrayRef block,
+               const std::optional<at::Tensor>& global_scale) {
+  blit::ops::dispatch<blit::ops::quantize_>(dst, scale, src, twin, block, global_scale);
 }
 
 }  // namespace torch_blit

@@ -26,6 +26,7 @@ from torch_blit._ops.tensors import (
     swap_,
     to_copy,
 )
+from torch_blit._packing.pack import pack
 from torch_blit._pinning import empty_pinned, pin_, unpin_
 from torch_blit._threads import get_transfer_threads, set_transfer_threads
 
@@ -58,6 +59,7 @@ __all__ = [
     "get_transfer_threads",
     "is_enabled",
     "offload",
+    "pack",
     "peer_copy_",
     "pin_",
     "quantize_",

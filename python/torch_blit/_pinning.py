@@ -40,10 +40,14 @@ def unpin_(tensor: Tensor) -> Tensor:
     return tensor
 
 
-def pin_new(op: str, tensor: Tensor) -> Tensor:
-    """Gives an uninitialised CPU tensor pinned memory in place of its own."""
+def start_pinning(op: str) -> None:
     _require_cuda(op)
     torch.cuda.init()
+
+
+def pin_new(op: str, tensor: Tensor) -> Tensor:
+    """Gives an uninitialised CPU tensor pinned memory in place of its own."""
+    start_pinning(op)
     torch.ops.blit._pin_new(tensor)
     return tensor
 

@@ -55,6 +55,9 @@ inline uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t selectors) {
   return result;
 }
 
+inline int __popc(uint32_t bits) { return std::popcount(bits); }
+inline int __ffs(int bits) { return __builtin_ffs(bits); }
+
 inline uint32_t __vmaxu2(uint32_t a, uint32_t b) {
   return max(a >> 16, b >> 16) << 16 | max(a & 0xFFFF, b & 0xFFFF);
 }

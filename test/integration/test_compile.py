@@ -16,6 +16,7 @@ from support.calls import (
     assert_acts_as,
     assert_same,
     every_call,
+    four_bits,
     on_copies,
     operands,
 )
@@ -329,3 +330,33 @@ def test_export_with_dynamic_shapes(strict):
     program = torch.export.export(module, inputs, dynamic_shapes=shapes, strict=strict)
     x, y = torch.randn(2, 11, 8)
     assert_acts_as(program.module(), module, lambda: (x.clone(), y.clone()))
+
+
+@pytest.mark.parametrize(("backend", "dynamic"), [("aot_eager", True), ("inductor", False)])
+def test_four_bits(device, backend, dynamic):
+    assert_acts_as(
+        compiled(four_bits, backend, dynamic=dynamic), four_bits, lambda: operands(device)
+    )
+
+
+def test_four_bits_as_arguments_of_a_graph(device):
+    def there_and_back(x, codes, scale):
+        blit.quantize_(codes, scale, x, block=[32], global_scale=0.5)
+        return blit.convert_(torch.empty_like(x), codes, scale=scale, block=[32], global_scale=0.5)
+
+    x, results = torch.randn(8, 64, device=device), []
+    for function in (there_and_back, compiled(there_and_back)):
+        codes, scale = (x.new_zeros(8, n, dtype=torch.uint8) for n in (32, 2))
+        back = function(x, codes.view(torch.float4_e2m1fn_x2), scale.view(torch.float8_e8m0fnu))
+        results.append([back, codes, scale])
+    assert_same(*results)
+
+
+def test_four_bits_are_exported(device):
+    class Model(torch.nn.Module):
+        def forward(self, x, y):
+            return on_copies(four_bits)(x, y)
+
+    program = torch.export.export(Model(), operands(device))
+    for each in (program, program.run_decompositions()):
+        assert_acts_as(each.module(), Model(), lambda: operands(device))

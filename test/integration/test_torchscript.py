@@ -116,7 +116,9 @@ def test_nothing_else_passes_for_a_bool(value):
     assert x.tolist() == [7, 7]
 
 
-@pytest.mark.parametrize("name", ["every_operator.pt", "every_operator_2.pt"])
+@pytest.mark.parametrize(
+    "name", ["every_operator.pt", "every_operator_2.pt", "every_operator_3.pt"]
+)
 def test_a_model_saved_by_a_release(device, name):
     model = torch.jit.load(FIXTURES / name, map_location=device)
     for _ in range(RUNS):

@@ -26,6 +26,7 @@ from torch import nn
 import torch_blit as blit
 from torch_blit._offload.budget import share_out
 from torch_blit._offload.leaves import bytes_of
+from torch_blit._offload.survey import Block as Streamed
 
 
 def facts(model):
@@ -104,10 +105,17 @@ def test_a_budget_keeps_blocks_resident_at_even_distances(device, blocks, stream
 def test_no_budget_is_exceeded(rng):
     for _ in range(2000):
         sizes = [rng.choice([1, 5, 5, 5, 9, 60]) for _ in range(rng.randint(1, 30))]
-        budget = rng.randint(max(sizes), sum(sizes) + 5)
-        resident, buffer = share_out(sizes, 7, 7 + budget)
-        assert sum(sizes[i] for i in resident) + buffer <= budget
-        assert all(size <= buffer for i, size in enumerate(sizes) if i not in resident)
+        share = rng.choice([0, 1])  # Of each block that is packed.
+        blocks = [
+            Streamed("", None, [], 10 * n - 3 * share * n, 10 * n, 10 * share * n) for n in sizes
+        ]
+        least = min(max(block.bytes + block.unpacked_bytes for block in blocks), 10 * sum(sizes))
+        budget = rng.randint(least, 10 * sum(sizes) + 50)
+        resident, buffer, unpacking = share_out(blocks, 7, 7 + budget)
+        assert sum(blocks[i].resident_bytes for i in resident) + buffer + unpacking <= budget
+        for block in (block for i, block in enumerate(blocks) if i not in resident):
+            assert block.bytes <= buffer
+            assert block.unpacked_bytes <= unpacking
 
 
 def test_too_little_raises_with_the_figure_that_would_do(device):

@@ -55,7 +55,9 @@ def test_a_schema_only_gains_arguments_last_and_with_defaults(release):
 def test_functions_keep_their_parameters(release):
     old, now = saved_api(release), api()
     assert set(old["names"]) <= set(now["names"])
-    assert set(old["header"]) <= set(now["header"])
+    for declaration in old["header"]:
+        gained = re.escape(declaration.removesuffix(")")) + r"(, [^,=]+ = [^,]+)*\)"
+        assert declaration in now["header"] or any(re.fullmatch(gained, d) for d in now["header"])
     for name, parameters in old["signatures"].items():
         kept, added = (
             now["signatures"][name][: len(parameters)],

@@ -98,6 +98,28 @@ def quantize_(x: Tensor, y: Tensor):
     y[:, :2].add_(scale)
 
 
+def convert_by_two_scales(x: Tensor, y: Tensor):
+    scale = y.detach()[:, :2].to(torch.float8_e4m3fn)
+    torch.ops.blit.convert_(x, y, scale, block=[4], global_scale=y[0, 1].float() / 16)
+
+
+def quantize_by_two_scales(x: Tensor, y: Tensor):
+    codes, values = torch.empty_like(x, dtype=torch.int8), y.detach().float()
+    scale = torch.empty_like(x[:, :2], dtype=torch.float8_e4m3fn)
+    torch.ops.blit.quantize_(codes, scale, values, block=[4], global_scale=values[0, 0] / 4096)
+    x.add_(codes)
+    y[:, :2].add_(scale.float())
+
+
+def four_bits(x: Tensor, y: Tensor):
+    codes = torch.empty([x.size(0), 3], dtype=torch.float4_e2m1fn_x2, device=x.device)
+    scale, overall = torch.empty_like(x[:, :2], dtype=torch.float8_e4m3fn), y[0, 0] / 128
+    torch.ops.blit.quantize_(codes, scale, y, block=[4], global_scale=overall)
+    torch.ops.blit.convert_(x, codes, scale, block=[4], global_scale=overall)
+    torch.ops.blit.convert_(codes[1:], x[1:], global_scale=overall / 2)
+    torch.ops.blit.convert_(y, codes)
+
+
 # These take every dtype, and have derivatives that gradcheck can check.
 LINEAR_CALLS = [
     copy_,
@@ -119,6 +141,8 @@ LINEAR_CALLS = [
     copy_blocks_,
 ]
 CALLS = [*LINEAR_CALLS, convert_, foreach_convert_, quantize_]
+CALLS += [convert_by_two_scales, quantize_by_two_scales]
+SCRIPTED_CALLS = [*CALLS, four_bits]  # PyTorch cannot save an exported program that has float4.
 every_linear_call = pytest.mark.parametrize("call", LINEAR_CALLS, ids=lambda call: call.__name__)
 every_call = pytest.mark.parametrize("call", CALLS, ids=lambda call: call.__name__)
 

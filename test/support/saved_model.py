@@ -29,9 +29,9 @@ class Step(torch.nn.Module):
 class EveryOperator(torch.nn.Module):
     def __init__(self):
         super().__init__()
-        self.steps = torch.nn.ModuleList(map(Step, calls.CALLS))
+        self.steps = torch.nn.ModuleList(map(Step, calls.SCRIPTED_CALLS))
         x, y = calls.operands()
-        results = [torch.stack(calls.on_copies(call)(x, y)) for call in calls.CALLS]
+        results = [torch.stack(calls.on_copies(call)(x, y)) for call in calls.SCRIPTED_CALLS]
         for name, tensor in {"x": x, "y": y, "expected": torch.stack(results)}.items():
             self.register_buffer(name, tensor)
 

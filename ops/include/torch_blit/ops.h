@@ -77,12 +77,14 @@ TORCH_BLIT_API void copy_blocks_(at::TensorList dsts, at::TensorList srcs,
 
 // dst = round(src * scale + shift), or with `divide` src / scale. The factors broadcast, or have an
 // element for each `block` along the last axes. With a `seed`, one int64, rounding is stochastic.
+// `global_scale` multiplies each scale. Either side may be float4, with half as long a last axis.
 TORCH_BLIT_API void convert_(const at::Tensor& dst, const at::Tensor& src,
                              const std::optional<at::Tensor>& scale = std::nullopt,
                              const std::optional<at::Tensor>& shift = std::nullopt,
                              const std::optional<at::Tensor>& seed = std::nullopt,
                              at::IntArrayRef block = {}, bool divide = false,
-                             bool non_blocking = false);
+                             bool non_blocking = false,
+                             const std::optional<at::Tensor>& global_scale = std::nullopt);
 TORCH_BLIT_API void foreach_convert_(at::TensorList dsts, at::TensorList srcs,
                                      const std::optional<at::Tensor>& scale = std::nullopt,
                                      const std::optional<at::Tensor>& seed = std::nullopt,
@@ -90,7 +92,8 @@ TORCH_BLIT_API void foreach_convert_(at::TensorList dsts, at::TensorList srcs,
 
 // Sets each block's `scale` from its largest magnitude, and `dst` and `twin` to src / scale.
 TORCH_BLIT_API void quantize_(const at::Tensor& dst, const at::Tensor& scale, const at::Tensor& src,
-                              const std::optional<at::Tensor>& twin, at::IntArrayRef block);
+                              const std::optional<at::Tensor>& twin, at::IntArrayRef block,
+                              const std::optional<at::Tensor>& global_scale = std::nullopt);
 
 // A copy in the background. It may be dropped at any time, and any thread may use it.
 class TORCH_BLIT_API Work {

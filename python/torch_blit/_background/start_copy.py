@@ -4,11 +4,19 @@ import atexit
 from typing import Any
 
 import torch
+from torch import Tensor
 
 import torch_blit._library  # noqa: F401
 from torch_blit._nests.matching import matched
 from torch_blit._nests.pairs import shards
 from torch_blit._ops.wrappers import is_dtensor
+from torch_blit._packing.tensor import (
+    PackedTensor,
+    bytes_in,
+    can_unpack_into,
+    in_packed_order,
+    refuse,
+)
 
 _MILLISECONDS_BETWEEN_SIGNALS = 20
 _ScriptWork: Any = torch.classes.blit._Work
@@ -36,6 +44,27 @@ class Work:
         return bool(self._started.is_completed())
 
 
+def _open_packed(dsts: list[Tensor], srcs: list[Tensor]) -> list[int]:
+    """Puts the bytes of packed sources in their places, and returns those."""
+    if PackedTensor in set(map(type, dsts)):
+        refuse("start_copy, as a destination,")
+    positions = [i for i, kind in enumerate(map(type, srcs)) if kind is PackedTensor]
+    for i in positions:
+        dst, src = dsts[i], srcs[i]
+        if torch.is_grad_enabled() and (dst.requires_grad or src.requires_grad):
+            raise RuntimeError(
+                f"blit.start_copy: entry {i} would record a gradient. Detach it, or call this "
+                "under torch.no_grad()"
+            )
+        if not can_unpack_into(dst, src):
+            raise RuntimeError(
+                f"blit.start_copy: srcs[{i}] is packed, so dsts[{i}] must be a plain tensor of its "
+                f"shape, {tuple(src.shape)}, but is a {type(dst).__name__} of {tuple(dst.shape)}"
+            )
+        dsts[i], srcs[i] = in_packed_order(dst, src), bytes_in(src)
+    return positions
+
+
 def start_copy(dst: Any, src: Any) -> Work:
     """Starts `foreach_copy_` in the background, for two tensors or two nests of one structure.
 
@@ -50,6 +79,6 @@ def start_copy(dst: Any, src: Any) -> Work:
         if to.shape == srcs[i].shape and not wants_gradient:
             sharded.append(to)
             dsts[i], srcs[i] = shards(to, srcs[i])
-    work = Work(_ScriptWork(dsts, srcs))
+    work = Work(_ScriptWork(dsts, srcs, _open_packed(dsts, srcs)))
     torch.autograd.graph.increment_version(sharded)
     return work

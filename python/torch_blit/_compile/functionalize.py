@@ -27,6 +27,7 @@ from torch_blit._ops.overloads import (
 )
 
 Variants = dict[tuple[bool, bool], OpOverload]  # By whether functional, and whether uncaptured.
+_EXOTIC_DTYPES = (torch.float8_e8m0fnu, torch.float4_e2m1fn_x2)
 
 
 def _base_of(tensor: Tensor) -> Tensor:
@@ -37,7 +38,14 @@ def _base_of(tensor: Tensor) -> Tensor:
 
 def _is_exotic(tensor: Tensor) -> bool:
     """Inductor fails on an in-place call with these dtypes, and loses the sign bits of views."""
-    return tensor.is_complex() or tensor.dtype == torch.float8_e8m0fnu or tensor.is_neg()
+    return tensor.is_complex() or tensor.dtype in _EXOTIC_DTYPES or tensor.is_neg()
+
+
+def _let_inductor_move(dtype: torch.dtype) -> None:
+    """For the CPU it knows no C++ type for these. For a GPU it moves them as bytes too."""
+    from torch._inductor.codegen.cpp_utils import DTYPE_TO_CPP
+
+    DTYPE_TO_CPP.setdefault(dtype, "uint8_t")
 
 
 def _can_write_in_place(tensor: Tensor) -> bool:
@@ -103,6 +111,9 @@ def _functionalize(
         written = written_tensors(op, part)
         if not written:
             continue
+        for tensor in written:
+            if tensor.is_cpu and tensor.dtype in _EXOTIC_DTYPES:
+                _let_inductor_move(tensor.dtype)
         exotic = any(map(_is_exotic, tensors_in(part.values())))
         functional = exotic or not all(map(_can_write_in_place, written))
         uncaptured = _is_uncapturable(part)

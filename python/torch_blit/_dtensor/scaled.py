@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 
 from torch_blit._dtensor import shards
-from torch_blit._dtensor.checks import check_dst, check_pair
+from torch_blit._dtensor.checks import check_dst, check_pair, refuse
 from torch_blit._dtensor.shards import local_of, shard_for, whole, write_box
 from torch_blit._ops.overloads import OpOverload, map_tensors
 
@@ -40,9 +40,22 @@ def _convert_entry(dst: Tensor, src: Tensor, entry: int, **options: Any) -> None
         )
 
 
-def convert(op: OpOverload, dst: Tensor, src: Tensor, **options: Any) -> None:
+def _refuse_pairs(op: OpOverload, *sides: Tensor) -> None:
+    if any(side.dtype == torch.float4_e2m1fn_x2 for side in sides):
+        refuse(op, "float4 does not go with DTensors. Call it on each rank's to_local()")
+
+
+def convert(
+    op: OpOverload, dst: Tensor, src: Tensor, global_scale: Tensor | None, **options: Any
+) -> None:
+    _refuse_pairs(op, dst, src)
     check_pair(op, dst, src, ("dst", "src"))
     options |= {name: map_tensors(whole, options[name]) for name in ("scale", "shift", "seed")}
+    if global_scale is not None:
+        overall = whole(global_scale).reshape(())
+        if (scale := options["scale"]) is not None:
+            overall = _ops.to_copy(scale, dst.device, torch.float32) * overall.to(dst.device)
+        options["scale"] = overall
     operands = [options[name] for name in ("scale", "shift") if options[name] is not None]
     if options["seed"] is None and all(operand.numel() == 1 for operand in operands):
         # Nothing depends on the position, so any kind of shard will do.
@@ -76,8 +89,16 @@ def _keeps_blocks_whole(dst: DTensor, block: list[int]) -> bool:
 
 
 def quantize(
-    op: OpOverload, dst: DTensor, scale: Tensor, src: Tensor, twin: Tensor | None, block: list[int]
+    op: OpOverload,
+    dst: DTensor,
+    scale: Tensor,
+    src: Tensor,
+    twin: Tensor | None,
+    block: list[int],
+    global_scale: Tensor | None,
 ) -> None:
+    _refuse_pairs(op, dst)
+    options = {"block": block, "global_scale": map_tensors(whole, global_scale)}
     written = {"dst": dst, "scale": scale} | ({} if twin is None else {"twin": twin})
     for name, tensor in written.items():
         check_dst(op, tensor, name, by_position=True)
@@ -85,11 +106,11 @@ def quantize(
     alike = all(shards.lies_as(dst, tensor, tensor.shape) for tensor in written.values())
     if alike and _keeps_blocks_whole(dst, list(block)) and isinstance(src, DTensor):
         own = map_tensors(local_of, [dst, scale, twin])
-        return op(*own[:2], shard_for(dst, src, dst.shape), own[2], block=block)  # type: ignore[no-any-return]
+        return op(*own[:2], shard_for(dst, src, dst.shape), own[2], **options)  # type: ignore[no-any-return]
     # A block's elements are on several ranks, so each quantizes the whole.
     source = whole(src)
     codes, scales = (source.new_empty(t.shape, dtype=t.dtype) for t in (dst, scale))
-    op(codes, scales, source, block=block)
+    op(codes, scales, source, **options)
     for name, tensor in written.items():
         assert isinstance(tensor, DTensor)
         write_box(tensor, [0] * tensor.ndim, scales if name == "scale" else codes, False)

@@ -17,6 +17,7 @@ from torch_blit._nests.views import has_tangent, view_key
 from torch_blit._offload.detour import is_offloaded
 from torch_blit._ops.lists import foreach_copy_
 from torch_blit._ops.tensors import to_copy
+from torch_blit._packing.tensor import is_packed
 
 WINDOW_BYTES = 128 << 20
 """Results made ahead of the walk, on a device where their sources still take up room."""
@@ -97,6 +98,9 @@ class ModuleMover:
                 self._repeats[key] = self._repeats.get(key, 0) + 1
                 continue
             listed.add(key)
+            if is_packed(tensor):
+                self._wait_unless_tied(tensor, first_of_view)
+                continue
             if not (_is_plain_type(type(tensor)) and torch._C._has_storage(tensor)):
                 continue
             if tensor.is_nested or tensor.is_quantized or tensor.is_meta or not tensor.numel():
@@ -107,10 +111,15 @@ class ModuleMover:
             # Only tensors at one address can be tied, which spares the rest their view_key.
             if (neighbour := at_address.setdefault(address, tensor)) is not tensor:
                 first_of_view.setdefault(view_key(neighbour), neighbour)
-                if (first := first_of_view.setdefault(view_key(tensor), tensor)) is not tensor:
-                    self._aliases.setdefault(id(first), []).append(tensor)
-                    continue
-            self._waiting[key] = tensor
+                self._wait_unless_tied(tensor, first_of_view)
+            else:
+                self._waiting[key] = tensor
+
+    def _wait_unless_tied(self, tensor: Tensor, first_of_view: dict[Hashable, Tensor]) -> None:
+        if (first := first_of_view.setdefault(view_key(tensor), tensor)) is tensor:
+            self._waiting[id(tensor)] = tensor
+        else:
+            self._aliases.setdefault(id(first), []).append(tensor)
 
     def move(self, module: Module) -> None:
         request, own_apply = self._asked, vars(module).get("_apply")
@@ -195,7 +204,7 @@ class ModuleMover:
     def _empty_result(self, tensor: Tensor, target: Kind) -> Tensor:
         """The tensor itself, if it needs nothing."""
         device, dtype = target
-        if self._is_fussy:
+        if self._is_fussy or is_packed(tensor):
             request = replace(self._request, device=device, dtype=dtype)
             return tensor if request.leaves_alone(tensor) else request.empty_result(tensor)
         if device != tensor.device:
@@ -246,7 +255,7 @@ class ModuleMover:
         _, result = self._ready[key] if self._repeats[key] >= 0 else self._ready.pop(key)
         # A tied weight has changed in place by now, but a tied buffer has not.
         address = self._result_addresses.setdefault(key, result.data_ptr())
-        return tensor if tensor.data_ptr() == address else result
+        return tensor if not is_packed(tensor) and tensor.data_ptr() == address else result
 
     def _move_alone(self, tensor: Tensor) -> Tensor:
         request = self._request

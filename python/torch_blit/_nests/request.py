@@ -9,6 +9,7 @@ from torch.nn.parameter import UninitializedBuffer, UninitializedParameter
 
 from torch_blit._ops.tensors import to_copy
 from torch_blit._ops.wrappers import is_foreign_wrapper
+from torch_blit._packing.tensor import is_packed
 from torch_blit._pinning import pin_new
 
 _RANKS = {torch.channels_last: 4, torch.channels_last_3d: 5}
@@ -72,7 +73,8 @@ class Request:
         )
 
     def leaves_alone(self, tensor: Tensor) -> bool:
-        return not self.copy and self.is_placed(tensor, tensor) and self.has_format(tensor)
+        copies = self.copy or is_packed(tensor)
+        return not copies and self.is_placed(tensor, tensor) and self.has_format(tensor)
 
     def empty_result(self, tensor: Tensor) -> Tensor:
         pins = self.pins(tensor)
@@ -90,7 +92,7 @@ class Request:
         return (
             is_lazy(tensor)
             or (type(tensor) is not Tensor and type(tensor).to is not Tensor.to)
-            or is_foreign_wrapper(tensor)
+            or (is_foreign_wrapper(tensor) and not is_packed(tensor))
             or tensor.layout != torch.strided
             or tensor.is_nested
             or tensor.is_quantized
@@ -109,7 +111,7 @@ class Request:
         if is_lazy(tensor):
             return tensor.to(self.device, self.dtype_for(tensor))
         options = self.options(self.format_for(tensor))
-        if self.copy:
+        if self.copy or is_packed(tensor):
             options["copy"] = True
         dtype = None if self.dtype is None else self.dtype_for(tensor)
         result = tensor.to(device=self.device or tensor.device, dtype=dtype, **options)

@@ -16,6 +16,7 @@ from torch_blit._nests.request import Request
 from torch_blit._nests.views import has_storage, has_tangent, view_key
 from torch_blit._ops.lists import foreach_copy_
 from torch_blit._ops.tensors import as_device, as_dtype
+from torch_blit._packing.tensor import is_packed
 
 T = TypeVar("T")
 
@@ -23,7 +24,7 @@ T = TypeVar("T")
 def _can_batch(tensor: Tensor, request: Request) -> bool:
     """Whether a result can be allocated first and written later."""
     return (
-        has_storage(tensor)
+        (has_storage(tensor) or is_packed(tensor))
         and not request.is_for_pytorch(tensor)
         and not (tensor.requires_grad and torch.is_grad_enabled())
         and not has_tangent(tensor)
@@ -109,6 +110,7 @@ def to(
 
     A Module, or an optimizer's state, moves in place. In those and in a nest, `dtype` touches only
     floats of 16 bits or more, and tied tensors stay tied. `out` is a nest of tensors to write into.
+    Packed tensors come out as plain ones.
     """
     dtype = as_dtype("to", dtype)
     if isinstance(device, torch.dtype):

@@ -9,6 +9,8 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.nn import Parameter
 
+from torch_blit._packing.tensor import bytes_in, is_packed
+
 
 def has_storage(tensor: Tensor) -> bool:
     """False for subclasses, sparse tensors, and those inside torch.vmap and its kin."""
@@ -25,6 +27,8 @@ def has_tangent(tensor: Tensor) -> bool:
 
 def view_key(tensor: Tensor) -> Hashable:
     """Equal for identical views, as tied weights are."""
+    if is_packed(tensor):
+        return "packed", bytes_in(tensor).data_ptr()
     if not has_address(tensor) or has_tangent(tensor):
         return id(tensor)
     bits = tensor.dtype, tensor.is_conj(), tensor.is_neg()

@@ -37,10 +37,10 @@ class Arrangement:
         self._survey = survey = Survey(settings.model, settings.blocks, trained)
         self.trained: dict[int, Parameter] = survey.trained
         self.blocks = [block for block in survey.blocks if block.places]
-        sizes = [block.bytes for block in self.blocks]
-        shares = share_out(sizes, survey.resident_bytes, settings.budget)
-        self.buffer_bytes = shares.buffer_bytes
-        self.resident_bytes = survey.resident_bytes + sum(sizes[i] for i in shares.resident)
+        shares = share_out(self.blocks, survey.resident_bytes, settings.budget)
+        self.buffer_bytes, self.unpacking_bytes = shares.buffer_bytes, shares.unpacking_bytes
+        held = sum(self.blocks[i].resident_bytes for i in shares.resident)
+        self.resident_bytes = survey.resident_bytes + held
         for position in shares.resident:
             self.blocks[position].places = []
         self.streamed = [block for block in self.blocks if block.places]

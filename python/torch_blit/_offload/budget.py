@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from torch_blit._offload.survey import Block
+
 BLOCKS_IN_FLIGHT = 3
 """One computes and one arrives. The third keeps the link busy while the host changes over."""
 
@@ -10,6 +12,7 @@ class Shares(NamedTuple):
     resident: set[int]
     """Positions of blocks."""
     buffer_bytes: int
+    unpacking_bytes: int
 
 
 def _buffer_for(sizes: list[int], resident: set[int], count: int = BLOCKS_IN_FLIGHT) -> int:
@@ -29,22 +32,26 @@ def _spread(sizes: list[int], room: int) -> set[int]:
     return resident
 
 
-def share_out(sizes: list[int], fixed: int, budget: int | None) -> Shares:
-    """`sizes` are the blocks' bytes, and `fixed` those of all else."""
+def share_out(blocks: list[Block], fixed: int, budget: int | None) -> Shares:
+    """`fixed` is the bytes of all but the blocks."""
+    sent, held = [block.bytes for block in blocks], [block.resident_bytes for block in blocks]
+    unpacking = max((block.unpacked_bytes for block in blocks), default=0)
     # Nothing is fetched ahead of a call, so the first block would have to wait for the link.
-    default = Shares({0}, _buffer_for(sizes, {0})) if len(sizes) > 1 else Shares(set(), sum(sizes))
+    first = {0} if len(blocks) > 1 else set()
+    default = Shares(first, _buffer_for(sent, first), unpacking)
     if budget is None:
         return default
-    room = budget - fixed
-    if room >= sum(sizes):
-        return Shares(set(range(len(sizes))), 0)
-    if room < max(sizes, default=0):
+    if budget - fixed >= sum(held):
+        return Shares(set(range(len(blocks))), 0, 0)
+    room = budget - fixed - unpacking
+    if room < max(sent, default=0):
+        least = fixed + min(unpacking + max(sent, default=0), sum(held))
         raise RuntimeError(
             f"blit.offload: a budget of {budget} bytes is too small. The resident weights and the "
-            f"largest block need {fixed + max(sizes, default=0)}"
+            f"largest block need {least}"
         )
-    if (spare := room - sizes[0] - default.buffer_bytes) >= 0:
-        return Shares(_spread(sizes, spare), default.buffer_bytes)
-    if room - sizes[0] >= _buffer_for(sizes, {0}, 2):
-        return Shares({0}, room - sizes[0])
-    return Shares(set(), room)
+    if (spare := room - held[0] - default.buffer_bytes) >= 0:
+        return Shares(_spread(held, spare), default.buffer_bytes, unpacking)
+    if room - held[0] >= _buffer_for(sent, {0}, 2):
+        return Shares({0}, room - held[0], unpacking)
+    return Shares(set(), room, unpacking)

@@ -13,10 +13,12 @@ from torch.nn import Module, Parameter
 from torch_blit._background.belongings import is_wrapper
 from torch_blit._nests.pairs import writing_mode
 from torch_blit._nests.to import to
+from torch_blit._nests.views import view_key
 from torch_blit._offload.leaves import leaves_of, outline_of, room_for
 from torch_blit._offload.placement import HOST
 from torch_blit._offload.survey import Block
 from torch_blit._ops.tensors import copy_, to_copy
+from torch_blit._packing.tensor import PackedTensor, bytes_in, in_packed_order, is_packed, refuse
 
 _Shipment: Any = torch.classes.blit._Shipment
 
@@ -30,8 +32,9 @@ def refuse_gradients(block: Block, _gradient: Tensor | None = None) -> NoReturn:
 
 
 def _stand_in_for(weight: Any, take: Any) -> Any:
-    if type(weight) is Parameter or not is_wrapper(weight):
-        stand_in = Tensor._make_subclass(type(weight), take(), weight.requires_grad)
+    if type(weight) is Parameter or is_packed(weight) or not is_wrapper(weight):
+        kind = Parameter if is_packed(weight) else type(weight)
+        stand_in = Tensor._make_subclass(kind, take(), weight.requires_grad)
         stand_in.__dict__ = weight.__dict__
         return stand_in
     with torch._C._InferenceMode(False):
@@ -42,6 +45,12 @@ def _stand_in_for(weight: Any, take: Any) -> Any:
 
 def _are_the_same(these: list[Any], those: list[Any]) -> bool:
     return len(these) == len(those) and all(map(operator.is_, these, those))
+
+
+def _are_one(this: Tensor, that: Tensor) -> bool:
+    if is_packed(this) or is_packed(that):
+        return view_key(this) == view_key(that)
+    return this.is_set_to(that)
 
 
 def _write_back(leaf: Tensor, values: Tensor) -> None:
@@ -60,8 +69,11 @@ class Lease:
         self._entries = block.weights()
         self._weights = {id(weight): weight for weight in self._entries if weight is not None}
         # Small blocks wait for the host, so plain Parameters take the shortest way at each step.
-        self._is_plain = set(map(type, self._weights.values())) == {Parameter}
+        kinds = set(map(type, self._weights.values()))
+        self._is_plain = kinds == {Parameter}
         self._leaves = self._leaves_of(self._weights)
+        self._packed = self._packed_by_position() if PackedTensor in kinds else {}
+        self._packed_copies: dict[int, Tensor] = {}
         *self._offsets, self.bytes = accumulate(map(room_for, self._leaves), initial=0)
         self.memory: Tensor | None = None
         self.begin = 0
@@ -74,6 +86,13 @@ class Lease:
 
     def _leaves_of(self, weights: dict[int, Any]) -> list[Tensor]:
         return [*weights.values()] if self._is_plain else leaves_of(weights.values())
+
+    def _packed_by_position(self) -> dict[int, Tensor]:
+        weights = list(self._weights.values())
+        positions = accumulate((len(leaves_of([weight])) for weight in weights), initial=0)
+        return {
+            at: weight for at, weight in zip(positions, weights, strict=False) if is_packed(weight)
+        }
 
     def start(self, memory: Tensor, begin: int) -> None:
         self.memory, self.begin = memory, begin
@@ -90,20 +109,40 @@ class Lease:
     @cached_property
     def sources(self) -> list[Tensor]:
         """The host's memory of each view, wherever its weight is pointed later."""
-        return list(self._shipment.sources())
+        sources = enumerate(self._shipment.sources())
+        return [self._packed[i].detach() if i in self._packed else each for i, each in sources]
 
     def view_of(self, source: Tensor, position: int) -> Tensor | None:
-        is_there = position < len(self.sources) and self.sources[position].is_set_to(source)
+        is_there = position < len(self.sources) and _are_one(self.sources[position], source)
         return self.views[position] if is_there else None
 
     def bind(self) -> None:
         if not self._stand_ins:
-            self.views = self._shipment.lend(self._is_plain)
+            views = self._shipment.lend(self._is_plain)
+            self.views = self._unpacked(views) if self._packed else views
             self._stand_ins = self._make_stand_ins()
         self.is_bound = True
         for (table, name), weight in zip(self.block.places, self._entries, strict=True):
             if weight is not None:
                 table[name] = self._stand_ins[id(weight)]
+
+    def _unpacked(self, views: list[Tensor]) -> list[Tensor]:
+        """On the block's own stream, so that the link never waits for room for a kernel."""
+        self._packed_copies = {position: views[position] for position in self._packed}
+        with torch._C._InferenceMode(False):
+            for i, weight in self._packed.items():
+                views[i] = views[i].new_empty_strided(
+                    weight.shape, weight.stride(), dtype=weight.dtype
+                )
+            dsts = [in_packed_order(views[i], weight) for i, weight in self._packed.items()]
+        on_host = list(map(bytes_in, self._packed.values()))
+        torch.ops.blit._unpack_(dsts, [*self._packed_copies.values()], on_host, True)
+        return views
+
+    def memories(self) -> list[Tensor]:
+        """Those on the device that it uses."""
+        own = [self.views[position] for position in self._packed if self.views]
+        return own if self.memory is None else [self.memory, *own]
 
     def _make_stand_ins(self) -> dict[int, Any]:
         if not self._is_plain:
@@ -115,6 +154,8 @@ class Lease:
 
     def note_written(self, module: Module) -> None:
         own = set(map(id, module.parameters()))
+        if any(id(self._stand_ins[id(weight)]) in own for weight in self._packed.values()):
+            refuse(f"merging an adapter into {self.block.name!r}")
         increment_version([each for each in self._stand_ins.values() if id(each) in own])
 
     def unbind(self) -> None:
@@ -135,14 +176,23 @@ class Lease:
 
     def _keep_writes(self) -> None:
         leaves = self._leaves_of(self._stand_ins)
-        changed = self._shipment.changed(leaves)
+        loans = (
+            [self._packed_copies.get(i, each) for i, each in enumerate(leaves)]
+            if self._packed
+            else leaves
+        )
+        changed = self._shipment.changed(loans)
+        changed += (i for i in self._packed if not leaves[i].is_set_to(self.views[i]))
         for stand_in in () if self._is_plain else self._stand_ins.values():
             if stand_in._version:  # The leaves of a subclass may not have counted the write.
                 own = set(map(id, leaves_of([stand_in])))
                 changed += [position for position, leaf in enumerate(leaves) if id(leaf) in own]
         for position in changed:
             self._is_spent = True
-            _write_back(self._leaves[position], leaves[position])
+            if position not in self._packed:
+                _write_back(self._leaves[position], leaves[position])
+        if any(position in self._packed for position in changed):
+            refuse(f"the write in {self.block.name!r}, which has been dropped,")
 
     def _lose_no_gradient(self) -> None:
         """The block may have enabled gradients itself."""
@@ -158,6 +208,7 @@ class Lease:
     def drop(self) -> None:
         """Afterwards its memory may be used again."""
         self._stand_ins, self.views, self._is_spent = {}, [], True
+        self._packed_copies = {}
         if self._shipment is not None:
             self._shipment.reclaim()
         self._shipment = self.memory = None

@@ -10,6 +10,7 @@ from torch.nn import Parameter
 from torch_blit._background.belongings import is_wrapper
 from torch_blit._background.relocation import has_plain_memory
 from torch_blit._nests.request import is_lazy
+from torch_blit._packing.tensor import is_packed
 
 ALIGNMENT = 512
 """That of PyTorch's allocator. cuBLAS chooses its kernel by it, and with that the rounding."""
@@ -51,6 +52,15 @@ def bytes_of(tensors: Iterable[Tensor]) -> int:
     distinct = {id(tensor): tensor for tensor in tensors if not is_lazy(tensor)}
     leaves = leaves_of(distinct.values())
     return sum(room_for(leaf) for leaf in leaves if leaf.layout == torch.strided)
+
+
+def unpacked_bytes_of(tensors: Iterable[Tensor]) -> int:
+    """Of those among them that are packed."""
+    return sum(map(room_for, {id(each): each for each in tensors if is_packed(each)}.values()))
+
+
+def resident_bytes_of(tensors: list[Tensor]) -> int:
+    return bytes_of(each for each in tensors if not is_packed(each)) + unpacked_bytes_of(tensors)
 
 
 def can_stream(weight: Tensor) -> bool:

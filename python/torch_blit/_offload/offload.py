@@ -37,13 +37,15 @@ class Offloading:
         resident = [block.name for block in plan.blocks if not block.places]
         names = ", ".join(resident[:6]) + (", ..." if len(resident) > 6 else "")
         streamed = sum(block.bytes for block in plan.streamed)
+        taken = plan.resident_bytes + plan.buffer_bytes + plan.unpacking_bytes
+        manner = (", packed" if plan.unpacking_bytes else "") + (", pinned" if settings.pin else "")
         return (
             f"{model}, offloaded to {settings.device}\n"
             f"  resident: {_in_mib(plan.resident_bytes)}, with {len(resident)} of "
             f"{len(plan.blocks)} blocks{f' ({names})' if names else ''}\n"
-            f"  streamed: {_in_mib(streamed)}{', pinned' if settings.pin else ''}, in "
+            f"  streamed: {_in_mib(streamed)}{manner}, in "
             f"{len(plan.streamed)} blocks, through a buffer of {_in_mib(plan.buffer_bytes)}\n"
-            f"  taken on {settings.device}: {_in_mib(plan.resident_bytes + plan.buffer_bytes)}"
+            f"  taken on {settings.device}: {_in_mib(taken)}"
         )
 
 

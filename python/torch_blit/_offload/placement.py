@@ -15,6 +15,7 @@ from torch_blit._nests.to import to
 from torch_blit._offload.leaves import leaves_of
 from torch_blit._offload.survey import own_parameters
 from torch_blit._ops.tensors import to_copy
+from torch_blit._packing.tensor import is_packed
 from torch_blit._pinning import pin_, unpin_
 
 HOST = torch.device("cpu")
@@ -33,7 +34,8 @@ def place(model: Module, on_host: list[Tensor], device: torch.device, undo: Exit
     for owner in chain(own_parameters(model), buffers):
         target = HOST if id(owner) in staying else device
         for tensor in (owner, owner.grad if owner.is_leaf else None):
-            if tensor is not None and tensor.device != target:
+            unpacks = is_packed(tensor) and id(owner) not in staying
+            if tensor is not None and (tensor.device != target or unpacks):
                 is_inference = not is_lazy(tensor) and tensor.is_inference()
                 batches.setdefault((target, is_inference), []).append(tensor)
     new: dict[int, Tensor] = {}

@@ -16,10 +16,11 @@ from torch_blit._offload.arrangement import Arrangement, Settings
 from torch_blit._offload.detour import CALL, MERGES
 from torch_blit._offload.lease import Lease, refuse_gradients
 from torch_blit._offload.order import Order
-from torch_blit._offload.placement import HOST
+from torch_blit._offload.placement import HOST, place
 from torch_blit._offload.saved import Saver, hooks_are_allowed, hooks_in_force
 from torch_blit._offload.survey import Block
 from torch_blit._offload.window import Window
+from torch_blit._packing.tensor import is_packed
 from torch_blit._pinning import unpin_
 
 
@@ -71,7 +72,12 @@ class Streamer:
             for tensor in self._pinned.values():
                 if tensor.is_cpu:
                     unpin_(tensor)
-            to(self.settings.model, HOST)
+            model = self.settings.model
+            packed: list[Tensor] = list(filter(is_packed, model.parameters()))
+            if packed:  # `to` would unpack them.
+                place(model, packed, HOST, ExitStack())
+            else:
+                to(model, HOST)
             self.arrangement, self._window = None, Window(self.device, 0)
 
     def enter(self, token: Hashable, module: Module, method: str) -> None:

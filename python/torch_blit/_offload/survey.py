@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.jit import ScriptModule
 from torch.nn import Module
 
-from torch_blit._offload.leaves import bytes_of, can_stream
+from torch_blit._offload.leaves import bytes_of, can_stream, resident_bytes_of, unpacked_bytes_of
 from torch_blit._ops.wrappers import is_dtensor
 
 Place = tuple[dict[str, Any], str]
@@ -24,6 +24,10 @@ class Block:
     places: list[Place] = field(default_factory=list)
     """Of the weights that it streams."""
     bytes: int = 0
+    """That cross the link."""
+    resident_bytes: int = 0
+    unpacked_bytes: int = 0
+    """What its packed weights take beside those, while it runs."""
 
     def weights(self) -> list[Any]:
         return [table.get(name) for table, name in self.places]
@@ -89,8 +93,10 @@ class Survey:
                 if id(weight) not in self.trained
             ]
             block.bytes = bytes_of(block.weights())
-        everything = chain(own_parameters(model), model.buffers())
-        self.resident_bytes = bytes_of(everything) - sum(block.bytes for block in self.blocks)
+            block.resident_bytes = resident_bytes_of(block.weights())
+            block.unpacked_bytes = unpacked_bytes_of(block.weights())
+        everything = resident_bytes_of([*own_parameters(model), *model.buffers()])
+        self.resident_bytes = everything - sum(block.resident_bytes for block in self.blocks)
 
     def _walk(self, module: Module, name: str, is_listed: bool) -> list[Block]:
         if module in self._blocks:
@@ -127,7 +133,7 @@ class Fingerprint:
 
     def _facts_now(self) -> tuple[list[Any], ...]:
         weights = [
-            (id(w), w.is_cpu, w.dtype, w.requires_grad or id(w) in self._trained)
+            (id(w), type(w), w.is_cpu, w.dtype, w.requires_grad or id(w) in self._trained)
             for w in chain.from_iterable(self._weights)
             if w is not None
         ]

@@ -1,5 +1,7 @@
 """The buffer on the device that streamed blocks pass through."""
 
+from itertools import chain
+
 import torch
 from torch import Tensor
 
@@ -28,9 +30,8 @@ class Window:
         if torch.cuda.is_current_stream_capturing():
             raise RuntimeError("blit.offload: streamed blocks cannot be captured in a CUDA graph")
         now.wait_stream(self._stream)
-        for memory in (self._buffer, *(lease.memory for lease in self._leases.values())):
-            if memory is not None:
-                memory.record_stream(now)
+        for memory in chain([self._buffer], *map(Lease.memories, self._leases.values())):
+            memory.record_stream(now)
         self._stream = now
 
     def lease_of(self, block: Block) -> Lease:

@@ -1,19 +1,24 @@
 """Typed functions for the operators on lists."""
 
 from collections.abc import Iterable, Mapping
+from itertools import chain, starmap
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.graph import increment_version
 
 from torch_blit._explain import explain
 from torch_blit._nests.matching import matched
+from torch_blit._nests.views import Spans
 from torch_blit._ops.binding import called_directly
 from torch_blit._ops.sequences import as_indices
 from torch_blit._ops.tensors import Number, as_number, copy_
 from torch_blit._ops.wrappers import is_foreign_wrapper
+from torch_blit._packing.tensor import can_unpack_into, is_packed, refuse, unpack_into
 
 _ops = torch.ops.blit
+Pair = tuple[Tensor, Tensor]
 
 
 def listed(op: str, name: str, tensors: Iterable[Tensor]) -> list[Tensor]:
@@ -31,18 +36,49 @@ def check_entries(op: str, **lists: list[Tensor]) -> None:
                 raise RuntimeError(f"blit.{op}: {name}[{position}] is {entry!r}, not a tensor")
 
 
-def _copy_one_by_one(dsts: list[Tensor], srcs: list[Tensor], non_blocking: bool) -> None:
-    """For lists with wrapper subclasses, which `copy_` leaves to their own methods."""
+def _stand_ins(dst: Tensor, src: Tensor) -> Pair:
+    if is_packed(dst):
+        refuse("foreach_copy_, as a destination,")
+    if is_packed(src) and not is_foreign_wrapper(dst):
+        return dst, torch.empty((), dtype=src.dtype, device="cpu").expand(src.shape)
+    if is_foreign_wrapper(dst) or is_foreign_wrapper(src):
+        return torch.empty(dst.shape, device="meta"), torch.empty(src.shape, device="meta")
+    return dst, src
+
+
+def _check(pairs: list[Pair]) -> None:
+    """Finds a bad entry before any write."""
+    if pairs:
+        explain(_ops.foreach_copy_, *map(list, zip(*starmap(_stand_ins, pairs), strict=True)))
+
+
+def _can_go_ahead(packed: list[Pair], others: list[Pair]) -> bool:
+    """Whether the entries with packed sources may go first, as one transfer."""
+    rest = list(chain.from_iterable(others))
+    if not all(starmap(can_unpack_into, packed)) or any(map(is_foreign_wrapper, rest)):
+        return False
+    if torch.is_grad_enabled() and any(t.requires_grad for t in chain.from_iterable(packed)):
+        return False
+    if not torch.is_inference_mode_enabled() and any(dst.is_inference() for dst, _ in packed):
+        return False
+    return not rest or not any(map(Spans(dst for dst, _ in packed).meets, rest))
+
+
+def _copy_with_wrappers(dsts: list[Tensor], srcs: list[Tensor], non_blocking: bool) -> None:
+    """`copy_` leaves wrapper subclasses to their own methods."""
     pairs = list(zip(dsts, srcs, strict=True))
     if not torch.compiler.is_compiling():
-        # Finds a bad entry before any write. Meta tensors stand in for the wrappers.
-        checked = [
-            [torch.empty(t.shape, device="meta") for t in pair]
-            if any(map(is_foreign_wrapper, pair))
-            else pair
-            for pair in pairs
-        ]
-        explain(_ops.foreach_copy_, *map(list, zip(*checked, strict=True)))
+        packed = [pair for pair in pairs if is_packed(pair[1])]
+        others = [pair for pair in pairs if not is_packed(pair[1])]
+        if _can_go_ahead(packed, others):
+            _check(pairs if others else [])  # Unpacking makes its own checks first.
+            to, of = map(list, zip(*packed, strict=True))
+            unpack_into(to, of, non_blocking)
+            increment_version(to)
+            to, of = ([pair[side] for pair in others] for side in (0, 1))
+            foreach_copy_(to, of, non_blocking=non_blocking)
+            return
+        _check(pairs)
     for dst, src in pairs:
         copy_(dst, src, non_blocking)
 
@@ -61,7 +97,7 @@ def foreach_copy_(
         return
     check_entries("foreach_copy_", dsts=to, srcs=of)
     if len(to) == len(of) and any(is_foreign_wrapper(tensor) for tensor in to + of):
-        _copy_one_by_one(to, of, non_blocking)
+        _copy_with_wrappers(to, of, non_blocking)
     else:
         _ops.foreach_copy_.default(to, of, non_blocking=non_blocking)
 

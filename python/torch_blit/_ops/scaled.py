@@ -66,12 +66,14 @@ def convert_(
     divide: bool = False,
     non_blocking: bool = False,
     stochastic: bool = False,
+    global_scale: Tensor | float | None = None,
 ) -> Tensor:
     """`dst = round(src * scale + shift)` in one pass, between any two layouts and devices.
 
     With `divide` it is `src / scale`. `scale` and `shift` broadcast to `dst`, or have an element
     for each `block` along its last axes. Integers and float8 saturate. Rounding is stochastic with
-    a `seed`, or with `stochastic`, which takes one from PyTorch's generator.
+    a `seed`, or with `stochastic`, which takes one from PyTorch's generator. `global_scale`
+    multiplies each scale. Either side may be float4_e2m1fn_x2, with a last axis half as long.
     """
     _ops.convert_.default(
         dst,
@@ -82,6 +84,7 @@ def convert_(
         block=_as_block("convert_", block),
         divide=divide,
         non_blocking=non_blocking,
+        global_scale=_as_factor("convert_", "global_scale", global_scale),
     )
     return dst
 
@@ -107,12 +110,23 @@ def foreach_convert_(
 
 
 def quantize_(
-    dst: Tensor, scale: Tensor, src: Tensor, *, twin: Tensor | None = None, block: Sequence[int]
+    dst: Tensor,
+    scale: Tensor,
+    src: Tensor,
+    *,
+    twin: Tensor | None = None,
+    block: Sequence[int],
+    global_scale: Tensor | float | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Sets each block's `scale` from its largest magnitude, and `dst` to `src / scale`.
 
     `block` has a block's extents along the last axes, with -1 for a whole axis. `twin`, usually
-    column-major, gets the same codes as `dst`. Returns `(dst, scale)`.
+    column-major, gets the same codes as `dst`. With a `global_scale`, the divisor is
+    `scale * global_scale`. `dst` may be float4_e2m1fn_x2. Returns `(dst, scale)`.
     """
-    _ops.quantize_.default(dst, scale, src, twin, block=_as_block("quantize_", block))
+    extents, overall = (
+        _as_block("quantize_", block),
+        _as_factor("quantize_", "global_scale", global_scale),
+    )
+    _ops.quantize_.default(dst, scale, src, twin, block=extents, global_scale=overall)
     return dst, scale

@@ -45,14 +45,20 @@ class Rig:
         self.width, hidden = SHAPES[size]
         with torch.device("cuda"):
             self.resident = Transformer(self.width, hidden, COUNTS[size])
+        for weight in self.resident.parameters() if "packed" in memory else ():
+            weight.normal_(
+                std=weight.float().std().item() or 1
+            )  # Uniform ones would pack too well.
         self.on_host = blit.to(sharing_weights(self.resident), "cpu")
+        if "packed" in memory:
+            blit.pack(self.on_host)
         if memory == "mapped":
             with tempfile.NamedTemporaryFile() as file:
                 torch.save(self.on_host.state_dict(), file.name)
                 self.on_host.load_state_dict(torch.load(file.name, mmap=True), assign=True)
         self.streamed_bytes = sum(w.nbytes for w in self.resident.blocks[1:].parameters())
         self.flat = link.flat_dma(True)
-        self.pin = memory == "pinned"
+        self.pin = "pinned" in memory
         self.peer = cache(self._peer)
 
     def _peer(self, name: str) -> nn.Module:
@@ -153,6 +159,14 @@ def cases() -> Iterator[Case]:
         prepare = partial(forward_pass, "29 MiB", "pageable", length)
         yield Case(f"40 blocks of 29 MiB, pageable, {batch}", 0.9 if length > 1 else 0.8, prepare)
     yield Case("half the model in the budget, against the default", 1.6, half_in_the_budget)
+    for size, memory, targets in [
+        ("236 MiB", "packed and pinned", (1.25, 0.95, 0.95)),
+        ("236 MiB", "packed", (0.85, 0.85, 0.95)),
+        ("29 MiB", "packed", (0.8, 0.8, 0.9)),
+    ]:
+        for (batch, length), target in zip(BATCHES.items(), targets, strict=True):
+            prepare = partial(forward_pass, size, memory, length)
+            yield Case(f"{COUNTS[size]} blocks of {size}, {memory}, {batch}", target, prepare)
 
 
 TABLE = Table(

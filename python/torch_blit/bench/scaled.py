@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,6 +18,7 @@ from torch_blit.bench.gpu import against_memcpy
 from torch_blit.bench.timing import compiled, wall_timer
 
 E4M3, E8M0, BF16 = torch.float8_e4m3fn, torch.float8_e8m0fnu, torch.bfloat16
+FLOAT4, FOUR_BIT_VALUES = torch.float4_e2m1fn_x2, [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0]
 Block = tuple[int, int]
 
 
@@ -194,6 +196,55 @@ def quantize(block: Block, scale_dtype: torch.dtype, device: str) -> Job:
     return job
 
 
+def four_bit_operands(src: Tensor, extent: int) -> tuple[Tensor, Tensor, dict[str, Any]]:
+    """Those of MXFP4 for blocks of 32, and of NVFP4 for blocks of 16."""
+    codes = src.new_empty(src.size(0), src.size(1) // 2, dtype=torch.uint8)
+    scale = scales_for(src, (1, extent)).to(E8M0 if extent == 32 else E4M3)
+    overall = None if extent == 32 else src.abs().max().float() / (6 * 448)
+    return codes, scale, {"block": [extent], "global_scale": overall}
+
+
+def from_four_bits(extent: int, device: str, transposed: bool = False) -> Job:
+    src = matrix(device)
+    codes, scale, options = four_bit_operands(src, extent)
+    blit.quantize_(codes.view(FLOAT4), scale, src, **options)
+    dst = src.t().contiguous().t() if transposed else src
+    table = torch.tensor(FOUR_BIT_VALUES + [-value for value in FOUR_BIT_VALUES], device=device)
+
+    def eager() -> None:
+        values = table[torch.stack([codes & 15, codes >> 4], -1).flatten(1).int()]
+        factors = scale.float() * (1 if extent == 32 else options["global_scale"])
+        dst.copy_((values.unflatten(1, (-1, extent)) * factors[..., None]).flatten(1))
+
+    ours = partial(blit.convert_, dst, codes.view(FLOAT4), scale=scale, **options)
+    return Job(ours, eager, [dst], codes.nbytes + scale.nbytes + dst.nbytes)
+
+
+def to_four_bits(extent: int, device: str) -> Job:
+    src = matrix(device)
+    codes, scale, options = four_bit_operands(src, extent)
+    top = torch.tensor(6.0, device=device)
+
+    def eager() -> None:
+        values = torch.unflatten(src, 1, (-1, extent)).float()
+        wanted = values.abs().amax(2) / top
+        if extent == 32:
+            scale.copy_((wanted.view(torch.int32) + (2**23 - 1) & -(2**23)).view(torch.float))
+        else:
+            scale.copy_((wanted / options["global_scale"]).clamp(2.0**-6, 448))
+        values = (
+            values / (scale.float() * (1 if extent == 32 else options["global_scale"]))[..., None]
+        )
+        size = values.abs().clamp(max=6)
+        steps = [(2 * size).round(), size.round() + 2, (size / 2).round() + 4]
+        digits = torch.where(size < 2, steps[0], torch.where(size < 4, steps[1], steps[2]))
+        digits = (digits.byte() + 8 * values.signbit().byte()).flatten(1)
+        codes.copy_(digits[:, ::2] + 16 * digits[:, 1::2])
+
+    ours = partial(blit.quantize_, codes.view(FLOAT4), scale, src, **options)
+    return Job(ours, eager, [codes, scale], codes.nbytes + scale.nbytes + src.nbytes)
+
+
 SCALES = {"one scale": (-1, -1), "a row's": (1, -1), "a block's": (128, 128)}
 JOBS: list[tuple[str, float, Callable[[str], Job]]] = [
     *((f"bf16>e4m3, {n}", 0.95, partial(given_scale, b, False, False)) for n, b in SCALES.items()),
@@ -219,6 +270,11 @@ JOBS: list[tuple[str, float, Callable[[str], Job]]] = [
     ("quantize_ by 128 x 1", 0.75, partial(quantize, (128, 1), torch.float)),
     ("quantize_ by column, in two reads", 0.75, partial(quantize, (-1, 1), torch.float)),
     ("quantize_ the whole, in two reads", 0.90, partial(quantize, (-1, -1), torch.float)),
+    ("MXFP4>bf16", 0.88, partial(from_four_bits, 32)),
+    ("NVFP4>bf16", 0.88, partial(from_four_bits, 16)),
+    ("MXFP4>bf16, transposed", 0.40, partial(from_four_bits, 32, transposed=True)),
+    ("quantize_ to MXFP4", 0.80, partial(to_four_bits, 32)),
+    ("quantize_ to NVFP4", 0.80, partial(to_four_bits, 16)),
 ]
 
 

@@ -1,0 +1,1 @@
+"""Weights that take fewer bytes on the host and over the link."""

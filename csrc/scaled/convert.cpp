@@ -86,7 +86,7 @@ void run_in_pieces(Executor& executor, const Converting& work, const Terms& term
 Side product_of(Executor& executor, const Side& scale, const Factor& global, int device) {
   const Element element{DType::Float};
   const Side widened = set_aside(executor, scale, device, element);
-  const Side product = scratch_like(executor, scale, device, element);
+  Side product = scratch_like(executor, scale, device, element);
   const Axis flat{widened.layout().span().bytes() / element.width(), element.width()};
   convert(executor,
           {{product.data, element, product.site, {flat}},

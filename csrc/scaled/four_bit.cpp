@@ -154,7 +154,7 @@ class FourBitCast {
 
   Side codes_in_reach(const Side& codes) const {
     if (is_dense_on(device_, codes, 1)) return codes;
-    const Side scratch = dense_like(codes, codes_, {});
+    Side scratch = dense_like(codes, codes_, {});
     copy(scratch, codes);
     return scratch;
   }

@@ -240,7 +240,7 @@ Tensor spread(const Tensor& factor, const Tensor& dst, at::IntArrayRef block) {
 // Before broadcasting.
 Tensor values_of(const Tensor& src, const Tensor& dst) {
   if (!has_pairs(src)) return widened(src, dst);
-  const Tensor values = at::empty_symint(value_shape(src), dst.options().dtype(at::kFloat));
+  Tensor values = at::empty_symint(value_shape(src), dst.options().dtype(at::kFloat));
   torch_blit::convert_(values, src.detach());
   return values;
 }

@@ -7,6 +7,11 @@ target_compile_options(blit_options INTERFACE -O1 -g1 -fno-strict-aliasing
 target_link_options(blit_options INTERFACE -fsanitize=${TORCH_BLIT_SANITIZER})
 
 file(GLOB test_sources CONFIGURE_DEPENDS *.cpp)
+if(TORCH_BLIT_SANITIZER STREQUAL "thread")
+  # These start no threads, or none that share memory.
+  list(FILTER test_sources EXCLUDE REGEX
+       "/(hash|overlap|planner|cuda_(batch|four_bit|padding|thin_rows))_test.cpp$")
+endif()
 add_executable(blit_tests ${test_sources})
 target_link_libraries(blit_tests PRIVATE blit_indexed blit_scaled blit_cuda GTest::gtest_main)
 add_test(NAME blit_tests COMMAND blit_tests)

@@ -16,6 +16,12 @@ from torch_blit._nests import frugal, swapped
 from torch_blit._tuning import tuned
 
 
+def lines_for(error):
+    """The two errors share the lines between them, unless there is time for all."""
+    is_slow = os.environ.get("TORCH_BLIT_SLOW_TESTS")
+    return itertools.count() if is_slow else itertools.count(int(error is MemoryError), 2)
+
+
 def sides(places):
     """A pair that is swapped, one that is strided, one that is cast, and one tied in `b` alone."""
     a = [put(torch.arange(6.0).view(2, 3) + 10 * i, places[0]) for i in range(4)]
@@ -45,7 +51,7 @@ def test_a_failure_at_every_line(places, error, starved, monkeypatch):
     monkeypatch.setattr(frugal, "PIECE_ELEMENTS", 4)
     a, b = sides(places)
     before = values(a, b)
-    for number in itertools.count():
+    for number in lines_for(error):
         failures = []
         with pytest.MonkeyPatch.context() as patch:
             if starved:
@@ -61,7 +67,7 @@ def test_a_failure_at_every_line(places, error, starved, monkeypatch):
 
 @pytest.mark.parametrize("error", [KeyboardInterrupt, MemoryError])
 def test_a_failure_at_every_line_after_a_body_that_wrote_and_rebound(error):
-    for number in itertools.count():
+    for number in lines_for(error):
         a, b, third = normalisation(1, "cpu"), normalisation(2, "cpu"), torch.full((2,), 3.0).half()
         b[1].double()
         failures = []

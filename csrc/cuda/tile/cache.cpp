@@ -15,7 +15,7 @@ constexpr size_t kMaxEntries = 256;  // Under a megabyte for each thread that co
 class Key {
  public:
   Key(const Plan& plan, const Tuning& tuning, const DeviceFacts& device) {
-    add(&device);
+    add(address_of(&device));
     add(plan.action);
     add(plan.dst_width());
     add(plan.src_width());

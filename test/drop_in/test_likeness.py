@@ -240,10 +240,11 @@ def test_inference_tensors(device, made_inside, written_inside):
 
 @pytest.mark.parametrize("count", [2, 3, 4])
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.half, torch.float, torch.long], ids=str)
-def test_stacks_along_the_last_axis(device, dtype, count):
+@pytest.mark.parametrize("n", [96, 91])
+def test_stacks_along_the_last_axis(device, dtype, count, n):
     def call():
         x = torch.randint(99, (70, 193), device=device).to(dtype)
-        parts = [x[:, :96].clone(), x[:, 1::2], x[:, 3:99], x[:, :1].expand(70, 96)]
+        parts = [x[:, :n].clone(), x[:, 1 : 2 * n : 2], x[:, 3 : 3 + n], x[:, :1].expand(70, n)]
         return torch.stack(parts[:count], -1)
 
     assert_alike(call)

@@ -50,6 +50,7 @@ TINY_LIMITS = {
     "search_elements": 0,
     "max_tile_bytes": 4096,
     "max_dma_pitch": 4000,
+    "elements_for_each_turn": 1000,
     "four_bit_scratch_bytes": 700,
     "cpu_streaming_work_bytes": 5000,
     "cpu_prefetching_work_bytes": 3000,

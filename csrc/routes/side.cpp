@@ -22,6 +22,12 @@ Layout Side::layout() const {
   return layout;
 }
 
+Axes Side::value_axes() const {
+  Axes result = axes;
+  if (has_pairs) result[0].size *= 2;
+  return result;
+}
+
 bool Side::is_single() const {
   return std::ranges::all_of(axes,
                              [](const Axis& axis) { return axis.size == 1 || axis.stride == 0; });

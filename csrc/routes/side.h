@@ -14,6 +14,7 @@ struct Side {
   bool has_pairs = false;  // Whether its elements are bytes with two 4-bit values along axis 0.
 
   Layout layout() const;
+  Axes value_axes() const;  // Their sizes count values, and not pairs.
   bool is_aligned() const { return data % element.width() == 0; }
   bool is_single() const;
   bool may_overlap(const Side& other) const;

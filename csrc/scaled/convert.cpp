@@ -130,7 +130,7 @@ Terms Operands::settle(Executor& executor, int device, const IsWritten& is_writt
 
 Converting::Converting(const Side& dst, const Side& src) : dst(dst), src(src) {
   int64_t step = 1;
-  for (const Axis& axis : dst.axes) {
+  for (const Axis& axis : dst.value_axes()) {
     placements.push_back({step});
     step *= axis.size;
   }

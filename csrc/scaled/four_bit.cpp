@@ -11,13 +11,6 @@ namespace {
 
 constexpr int kValuesPerWord = 8;
 
-// In values.
-Axes shape_of(const Side& side) {
-  Axes axes = side.axes;
-  if (side.has_pairs) axes[0].size *= 2;
-  return axes;
-}
-
 int64_t count_of(const Side& side) { return side.layout().count() * (side.has_pairs ? 2 : 1); }
 
 bool is_dense_on(int device, const Side& side, int alignment) {
@@ -94,7 +87,7 @@ class FourBitCast {
   void run(const Converting& work) const {
     if (count_of(work.dst) <= most_)
       return extent_ ? with_our_own_arithmetic(work) : around_a_convert(work);
-    const Axes shape = shape_of(work.dst);
+    const Axes shape = work.dst.value_axes();
     int axis = shape.size() - 1;
     while (shape[axis].size == 1) --axis;
     const int64_t size = shape[axis].size;
@@ -127,7 +120,7 @@ class FourBitCast {
   }
 
   Side values_like(const Side& side, Address data, DType dtype) const {
-    return dense_like({0, {}, {}, shape_of(side)}, data, {dtype});
+    return dense_like({0, {}, {}, side.value_axes()}, data, {dtype});
   }
 
   void copy(const Side& dst, const Side& src) const {

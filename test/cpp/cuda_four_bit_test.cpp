@@ -88,6 +88,12 @@ TEST(CudaFourBits, CastsAgreeWithTheCpu) {
   }
 }
 
+TEST(CudaFourBits, PositionsCountValues) {
+  const Side codes{0, {}, {}, {{16, 1}, {3, 16}}, true};
+  const Side values{0, {DType::Float}, {}, {{32, 4}, {3, 128}}};
+  EXPECT_EQ(narrowed({codes, values}, 1, 2, 1).position, 64);
+}
+
 TEST(CudaFourBits, OnePassQuantizesAsTwoDo) {
   Random random(2);
   for (int i = 0; i < 100; ++i) {

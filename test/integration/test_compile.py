@@ -26,6 +26,8 @@ from torch.utils._pytree import tree_map_only
 
 import torch_blit as blit
 
+E4M3 = torch.float8_e4m3fn
+
 
 @pytest.fixture(autouse=True)
 def _fresh_compiler():
@@ -64,7 +66,9 @@ def test_opcheck(device, call):
     with Recorder() as recorder:
         call(*operands(device))
     ((op, args, kwargs),) = recorder.calls
-    torch.library.opcheck(op, tree_map_only(torch.Tensor, torch.clone, args), kwargs)
+    # opcheck cannot compare float8.
+    args = tree_map_only(torch.Tensor, lambda t: t.float() if t.dtype == E4M3 else t.clone(), args)
+    torch.library.opcheck(op, args, kwargs)
 
 
 @every_call

@@ -245,6 +245,20 @@ def test_explain_shows_bounded_scratch(device):
 
 
 @needs_gpu
+@pytest.mark.parametrize("extent", [32, 64])
+def test_a_large_transpose_goes_in_pieces(extent):
+    x = (torch.randn(4096, 5000) * torch.rand(5000)).to("cuda", BF16).t()
+    results = []
+    for src in (x, x.cpu()):
+        codes, scale = four_bit.empty(*x.shape, device=src.device), src[:, ::extent].to(E8M0)
+        blit.quantize_(codes, scale, src, block=[extent])
+        back = blit.convert_(torch.empty_like(src), codes, scale=scale, block=[extent])
+        results.append([codes, scale, back])
+    for on_a_gpu, on_the_cpu in zip(*results, strict=True):
+        assert_bits(on_a_gpu, on_the_cpu)
+
+
+@needs_gpu
 def test_the_link_carries_the_codes():
     for wide, narrow in ("cuda", "pinned"), ("pinned", "cuda"):
         x, codes = (

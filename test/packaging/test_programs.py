@@ -152,6 +152,7 @@ def test_the_benchmarks_models_have_their_real_sizes():
         ("drop-in", 2),
         ("background", 10),
         ("offload", 10),
+        ("packing", 8),
         ("scaled", 6),
         ("guide", 25),
         ("differences", 3),

@@ -48,14 +48,31 @@ def _let_inductor_move(dtype: torch.dtype) -> None:
     DTYPE_TO_CPP.setdefault(dtype, "uint8_t")
 
 
-def _can_write_in_place(tensor: Tensor) -> bool:
+def _starts_its_storage(tensor: Tensor) -> bool:
     # This module is slow to import, and whoever functionalizes has it already.
     from torch.fx.experimental.symbolic_shapes import statically_known_true
 
+    return statically_known_true(tensor.storage_offset() == 0)
+
+
+def _can_write_in_place(tensor: Tensor) -> bool:
     # A view is made again from its base, but as if the base began its storage.
     base = _base_of(tensor)
-    at_start = statically_known_true(base.storage_offset() == 0)
-    return at_start and base.dtype == tensor.dtype and not _is_exotic(base)
+    return _starts_its_storage(base) and base.dtype == tensor.dtype and not _is_exotic(base)
+
+
+def _write(tensor: Tensor, result: Tensor) -> None:
+    base = _base_of(tensor)
+    is_part_of_float4 = base is not tensor and base.dtype == tensor.dtype == torch.float4_e2m1fn_x2
+    if not (
+        is_part_of_float4 and tensor.is_cpu and _starts_its_storage(base) and base.is_contiguous()
+    ):
+        tensor.copy_(result)
+        return
+    # Inductor's code for the CPU can put a part into bytes, and not into float4.
+    place = tensor.shape, tensor.stride(), tensor.storage_offset()
+    whole = base.view(torch.uint8).as_strided_scatter(result.view(torch.uint8), *place)
+    base.copy_(whole.view(base.dtype))
 
 
 def _is_uncapturable(arguments: Arguments) -> bool:
@@ -121,7 +138,7 @@ def _functionalize(
             with mode:
                 results = variants[functional, uncaptured](**part)
                 for tensor, result in zip(written, results or [], strict=False):
-                    tensor.copy_(result)
+                    _write(tensor, result)
         else:
             mode.__torch_dispatch__(op, (FunctionalTensor,), (), part)
     return None

@@ -92,7 +92,7 @@ bool is_as_quick_by_elements(const Plan& plan) {
   if (repeats >= kManyRepeats && width >= 4) return true;
   // Beside DRAM's read and write of each sector, it matters little how the source is read.
   const int64_t step = plan.axes[0].dst_stride;
-  if (run < kSectorBytes) return repeats > 1 || (step > width && 4 * step >= kSectorBytes);
+  if (run < kSectorBytes) return repeats > 1 || (step > width && step >= kSectorBytes / 4);
   if (scatters(plan)) return false;
   // Wide elements need no vectors, and a tile would load a sparse source's gaps too.
   if ((width >= 8 && !transposes(plan)) || (width >= 2 && least_stride >= 4 * width)) return true;
@@ -101,11 +101,15 @@ bool is_as_quick_by_elements(const Plan& plan) {
          plan.axes[1].dst_stride >= run + kMaxWidth / 2;
 }
 
+// In the destination.
+bool spans_a_sector(const JointAxis& axis) {
+  return axis.dst_stride >= ceil_div<int64_t>(kSectorBytes, axis.size);
+}
+
 // The axis along which a warp's reads spread. It repeats each of them along any inside that.
 const JointAxis& read_axis(const Plan& plan) {
   const JointAxis& inner = plan.axes[0];
-  const bool repeats_briefly =
-      inner.src_stride == 0 && inner.size * inner.dst_stride < kSectorBytes;
+  const bool repeats_briefly = inner.src_stride == 0 && !spans_a_sector(inner);
   return plan.axes[repeats_briefly && plan.axes.size() > 1 ? 1 : 0];
 }
 
@@ -120,8 +124,7 @@ bool transposes(const Plan& plan) {
 
 bool scatters(const Plan& plan) {
   const JointAxis& inner = read_axis(plan);
-  return transposes(plan) && inner.src_stride > kSectorBytes &&
-         inner.size * inner.dst_stride >= kSectorBytes;
+  return transposes(plan) && inner.src_stride > kSectorBytes && spans_a_sector(inner);
 }
 
 int64_t bytes_between_gaps(const Plan& plan) {
@@ -143,7 +146,7 @@ bool writes_into_most_sectors(const Plan& plan) {
   constexpr int64_t kBytesThatL2Holds = 48 << 20;
   if (plan.walk == Walk::Reshape || plan.dst_width() > 4) return false;
   const int64_t span = span_of(plan, &JointAxis::dst_stride);
-  return span > kBytesThatL2Holds && 2 * span <= plan.count * kSectorBytes &&
+  return span > kBytesThatL2Holds && span <= plan.count * (kSectorBytes / 2) &&
          bytes_between_gaps(plan) < kSectorBytes;
 }
 

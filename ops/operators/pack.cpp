@@ -7,7 +7,10 @@
 #include "csrc/cpu/packing.h"
 #include "csrc/host/huge_pages.h"
 #include "ops/arguments/layouts.h"
+
+#ifdef BLIT_WITH_CUDA
 #include "ops/runtime/pinned.h"
+#endif
 
 namespace blit::ops {
 namespace {
@@ -24,7 +27,9 @@ Tensor pack(const Tensor& src, bool pin_memory) {
     call.runtime().run({}, host_job("pack", [&](cpu::ParallelFor threads) {
                          const cpu::Packer packer(values.data, src.numel(), threads);
                          packed = at::empty({packer.bytes()}, src.options().dtype(at::kByte));
+#ifdef BLIT_WITH_CUDA
                          if (pin_memory) pin_new_storage(packed.storage());
+#endif
                          const Address start = address_of(packed.mutable_data_ptr());
                          if (!pin_memory) prefer_huge_pages({start, start + packer.bytes()});
                          packer.write(start, threads);

@@ -196,8 +196,9 @@ def test_the_reference_has_the_docstrings():
     assert page == (ROOT / "docs" / "reference.md").read_text(), "run `make reference`"
 
 
-@needs_gpu
-def test_the_example_in_the_readme():
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+def test_the_example_in_the_readme(device):
     code = (EXAMPLES.parent / "README.md").read_text().split("```python")[1].split("```")[0]
-    exec(code, names := {})
+    exec(code.replace('"cuda"', repr(device)), names := {})
+    assert names["output"].device.type == device
     assert torch.equal(names["batch"].cpu(), names["images"].permute(0, 3, 1, 2).float())

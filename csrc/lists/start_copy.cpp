@@ -30,7 +30,9 @@ std::map<Background::Direction, std::vector<Entry>> by_direction(std::span<const
   if (!are_independent(entries)) {
     entries = distinct = without_repeats(entries);
     if (!are_independent(entries))
-      throw Refusal("one entry writes memory that another uses, but they run in no order");
+      throw Refusal(
+          "one entry writes memory that another uses, but they run in no order. Use foreach_copy_, "
+          "which keeps their order");
   }
   std::map<Background::Direction, std::vector<Entry>> shares;
   for (const Entry& entry : entries)

@@ -34,16 +34,22 @@ void check_device(Op op, const Name& name, at::Device device) {
 #endif
 }
 
+const char* advice_for_pairs(at::ScalarType type) {
+  return type == at::ScalarType::Float4_e2m1fn_x2 ? ". To cast it, use blit.convert_" : "";
+}
+
 }  // namespace
 
 void check_result_device(Op op, at::Device device) { check_device(op, "the result", device); }
 
 void check_tensor(Op op, const Argument& argument) {
   BLIT_CHECK(op, argument->defined(), argument, " is undefined");
-  BLIT_CHECK(op, !argument->is_nested(), argument, " is a nested tensor, not a strided one");
+  BLIT_CHECK(op, !argument->is_nested(), argument,
+             " is a nested tensor, not a strided one. Pass its parts, which unbind() gives");
   BLIT_CHECK(op, argument->layout() == at::kStrided, argument, " has layout ", argument->layout(),
-             ", not strided");
-  BLIT_CHECK(op, !c10::isQIntType(argument->scalar_type()), argument, " is quantized");
+             ", not strided. Call to_dense() on it first");
+  BLIT_CHECK(op, !c10::isQIntType(argument->scalar_type()), argument,
+             " is quantized. Pass its dequantize() or its int_repr()");
   check_device(op, argument, argument->device());
   if (!argument->is_neg() && !argument->is_conj()) return;
   const at::ScalarType type = argument->scalar_type();
@@ -69,7 +75,8 @@ void check_cast(Op op, at::ScalarType to, at::ScalarType from) {
   if (to == from) return;
   BLIT_CHECK(op, dtype_of(to) && dtype_of(from), "cannot cast ", dtype_text(from), " to ",
              dtype_text(to),
-             ": a packed dtype, or one that is newer than torch-blit, is copied only to itself");
+             ": a packed dtype, or one that is newer than torch-blit, is copied only to itself",
+             advice_for_pairs(dtype_of(to) ? from : to));
   if (c10::isComplexType(from) && !c10::isComplexType(to) && to != at::kBool) {
     TORCH_WARN_ONCE("Casting complex values to real discards the imaginary part");
   }
@@ -88,8 +95,9 @@ void check_copy(Op op, const Argument& dst, const Argument& src) {
 void check_not_packed(Op op, const Argument& argument) {
   BLIT_CHECK(
       op, dtype_of(argument->scalar_type()), argument, " is ", dtype_text(argument->scalar_type()),
-      ", a packed dtype or one that is newer than torch-blit: it has no cast, and can only be "
-      "copied and swapped within its dtype");
+      ", a packed dtype or one that is newer than torch-blit: it has no cast here, and can only be "
+      "copied and swapped within its dtype",
+      advice_for_pairs(argument->scalar_type()));
 }
 
 bool broadcasts(c10::SymIntArrayRef from, c10::SymIntArrayRef to) {
@@ -114,7 +122,7 @@ void check_swap(Op op, const Argument& a, const Argument& b) {
   check_readable(op, a, b);
   check_readable(op, b, a);
   BLIT_CHECK(op, a->scalar_type() == b->scalar_type(), a, " is ", dtype_text(a->scalar_type()),
-             ", but ", b, " is ", dtype_text(b->scalar_type()));
+             ", but ", b, " is ", dtype_text(b->scalar_type()), ". A swap needs one dtype");
   BLIT_SYM_CHECK(op, a->sym_numel().sym_eq(b->sym_numel()), a, " has ", a->sym_numel(),
                  " elements, but ", b, " has ", b->sym_numel());
 }
@@ -130,7 +138,8 @@ void check_distinct_elements(Op op, const Argument& argument, const Layout& layo
   BLIT_CHECK(op, found == Overlap::No, "elements of ", argument,
              found == Overlap::Yes ? " overlap each other" : " may overlap each other",
              " (its shape is ", shape_text(argument.tensor), " and its strides are ",
-             argument->strides(), "), so it cannot be written");
+             argument->strides(),
+             "), so it cannot be written. Write to an empty tensor of its shape");
 }
 
 bool check_swappable(Op op, const Argument& a, const Layout& a_layout, const Argument& b,
@@ -141,7 +150,7 @@ bool check_swappable(Op op, const Argument& a, const Layout& a_layout, const Arg
   if (found == Overlap::No) return true;
   BLIT_CHECK(op, same_view(a_layout, b_layout, a->numel()), a, " and ", b,
              found == Overlap::Yes ? " overlap" : " are too entangled to rule out an overlap",
-             ", and are not the same view");
+             ", and are not the same view. Swap only parts that lie apart");
   return false;
 }
 

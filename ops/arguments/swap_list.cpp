@@ -53,7 +53,7 @@ class SwapOperands {
     const Overlap found = overlap(layout(one), layout(other));
     BLIT_CHECK(op_, found == Overlap::No, argument(one), " and ", argument(other),
                found == Overlap::Yes ? " overlap" : " are too entangled to rule out an overlap",
-               ", and their pairs are not the same");
+               ", and their pairs are not the same. Swap them in separate calls");
   }
 
   Op op_;

@@ -29,14 +29,15 @@ void check_needs_no_dispatch(const ListArgument& list, bool is_written) {
     const Tensor& tensor = list.tensors[i];
     BLIT_CHECK(kStartCopy, tensor.defined(), list[i], " is undefined");
     BLIT_CHECK(kStartCopy, !tensor.key_set().has(c10::DispatchKey::Python), list[i],
-               " is a subclass that runs operators in its own way");
+               " is a subclass that runs operators in its own way. Use foreach_copy_");
     BLIT_CHECK(
         kStartCopy,
         !(tensor.requires_grad() && at::GradMode::is_enabled()) && !tensor._fw_grad(0).defined(),
         list[i], " would record a gradient. Detach it, or call this under torch.no_grad()");
     BLIT_CHECK(kStartCopy,
                !is_written || !tensor.is_inference() || c10::InferenceMode::is_enabled(), list[i],
-               " is an inference tensor, which cannot be written outside inference mode");
+               " is an inference tensor, which cannot be written outside inference mode. Write to "
+               "a clone() of it, or call this under torch.inference_mode()");
   }
 }
 
@@ -112,7 +113,7 @@ std::shared_ptr<Progress> start_copy(at::TensorList dst_tensors, at::TensorList 
   const ListArgument dsts{"dsts", dst_tensors};
   const ListArgument srcs{"srcs", packed.empty() ? src_tensors : with_stand_ins};
   BLIT_CHECK(kStartCopy, Explanation::active() == nullptr,
-             "cannot be explained. foreach_copy_ can");
+             "explain cannot follow it to another thread. Explain foreach_copy_ instead");
   check_needs_no_dispatch(dsts, true);
   check_needs_no_dispatch(srcs, false);
   std::vector<Background::Share> shares;

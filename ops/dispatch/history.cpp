@@ -76,7 +76,8 @@ bool is_tracked(const at::Tensor& tensor) { return wants_gradient(tensor) || has
 
 void check_rewritable(Op op, const Argument& argument) {
   if (std::string_view(argument.name) == "staging") {
-    BLIT_CHECK(op, !argument->requires_grad(), "staging requires grad, but its contents are lost");
+    BLIT_CHECK(op, !argument->requires_grad(),
+               "staging requires grad, but the call overwrites it. Pass a buffer that does not");
     return;
   }
   if (!is_differentiable(argument.tensor)) return;
@@ -84,7 +85,8 @@ void check_rewritable(Op op, const Argument& argument) {
   BLIT_CHECK(
       op, !argument->requires_grad() || !(is_view ? argument->_base() : argument.tensor).is_leaf(),
       argument, is_view ? " is a view of" : " is",
-      " a leaf that requires grad, so it cannot be written in grad mode");
+      " a leaf that requires grad, so it cannot be written in grad mode. Call this under "
+      "torch.no_grad()");
   BLIT_CHECK(
       op,
       !is_view || autograd::impl::get_view_autograd_meta(argument.tensor)->get_creation_meta() ==

@@ -18,7 +18,8 @@ void check_versions(const c10::OperatorHandle& op, Values values) {
   if (c10::InferenceMode::is_enabled()) return;
   for_each_written(op, values, [&](const Argument& argument) {
     BLIT_CHECK(op_name(op), !argument->is_inference(), argument,
-               " is an inference tensor, which cannot be written outside inference mode");
+               " is an inference tensor, which cannot be written outside inference mode. Write to "
+               "a clone() of it, or call this under torch.inference_mode()");
   });
 }
 

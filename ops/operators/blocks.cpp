@@ -110,7 +110,8 @@ void check_index_pair(const Argument& dst_index, const Argument& src_index,
                index->is_cpu() || dsts.size() == 0 || dsts[0]->is_meta() ||
                    std::ranges::any_of(dsts.tensors, is_there) ||
                    std::ranges::any_of(srcs.tensors, is_there),
-               index, " is on ", index->device(), ", which takes no part");
+               index, " is on ", index->device(),
+               ", which takes no part in the copy. Put it on the CPU, or with the blocks");
     for (int64_t i = 0; i < dsts.size(); ++i) check_readable(kOp, dsts[i], index);
   }
   BLIT_SYM_CHECK(kOp, dst_index->sym_numel().sym_eq(src_index->sym_numel()), "dst_index has ",

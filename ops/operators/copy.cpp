@@ -69,7 +69,8 @@ struct CopyArguments {
     if (!dst->is_cuda() && !src->is_cuda()) return std::nullopt;
     const Site site =
         call.site_of(staging->tensor, buffer.span(), (dst->is_cuda() ? dst : src).tensor);
-    BLIT_CHECK(op, site.memory == Memory::Pinned, "staging must be pinned when a GPU takes part");
+    BLIT_CHECK(op, site.memory == Memory::Pinned,
+               "staging must be pinned when a GPU takes part. Pass a pinned buffer, or none");
     return Staging{site, buffer.span()};
   }
 };

@@ -99,7 +99,7 @@ void quantize_(const Tensor& dst_tensor, const Tensor& scale_tensor, const Tenso
 
 void refuse_gradient(Op op, std::vector<c10::IValue>& values) {
   BLIT_CHECK(op, !is_tracked(values[2].toTensor()),
-             "src needs a gradient, but there is none. Pass src.detach()");
+             "src needs a gradient, but quantizing has no derivative. Pass src.detach()");
 }
 
 void derive_quantize(Values values) {

@@ -22,7 +22,8 @@ void set_sparse_(const Tensor& dst, const Tensor& keys, const Tensor& values, bo
   if (dst.is_meta() || keys.numel() == 0) return;
   BLIT_CHECK(kOp,
              keys.is_cpu() || keys.device() == dst.device() || keys.device() == values.device(),
-             "keys is on ", keys.device(), ", which takes no part: dst is on ", dst.device());
+             "keys is on ", keys.device(), ", which takes no part: dst is on ", dst.device(),
+             ". Put keys there, or on the CPU");
 
   Call::run(kOp, [&](Call& call) {
     if (const auto invalid =

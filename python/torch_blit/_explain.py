@@ -70,7 +70,10 @@ def explain(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation
         raise RuntimeError(f"blit.explain: op must be one of blit's operators, but is {op!r}")
     args, kwargs = tree_map_only(Iterator, list, (args, kwargs))
     if any(map(is_foreign_wrapper, tree_leaves((args, kwargs)))):
-        raise RuntimeError("blit.explain: a wrapper subclass would run its own code, for real")
+        raise RuntimeError(
+            "blit.explain: an argument is a wrapper subclass, such as a DTensor, whose own code "
+            "would really run. Pass the plain tensors inside it"
+        )
     # The mode keeps the list functions off their short way, which bumps versions by itself.
     with torch.no_grad(), BaseTorchFunctionMode():
         torch.ops.blit._begin_explaining()

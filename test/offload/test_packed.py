@@ -88,7 +88,7 @@ def test_a_weight_that_is_replaced_is_seen(device):
     for position in (2, 4):
         resident.blocks[position].up.weight.copy_(new)
     assert_same(model(x), resident(x))
-    with pytest.raises(RuntimeError, match="Pack it first"):
+    with pytest.raises(RuntimeError, match="pack before offload"):
         blit.pack(model)
 
 

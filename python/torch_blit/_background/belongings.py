@@ -67,7 +67,10 @@ def _with_parts(whole: Belonging) -> Iterator[Belonging]:
     if is_wrapper(tensor):
         if tensor.is_cuda and not hasattr(tensor, "__tensor_flatten__"):
             kind = type(tensor).__name__
-            raise RuntimeError(f"blit.Sleeper: {kind} has no __tensor_flatten__ to find its memory")
+            raise RuntimeError(
+                f"blit.Sleeper: {kind} has no __tensor_flatten__ to find its memory. Give it one, "
+                "or leave the Module that holds it out"
+            )
         names = tensor.__tensor_flatten__()[0] if hasattr(tensor, "__tensor_flatten__") else ()
         parts = {name: getattr(tensor, name) for name in names}
     elif tensor._base is not None and whole.gradient_of is None and tensor.layout == torch.strided:

@@ -91,7 +91,8 @@ def _check_fit(path: Path, dst: Tensor, src: Tensor, request: Request) -> None:
         and not torch.can_cast(src.dtype, dst.dtype)
     ):
         raise RuntimeError(
-            f"blit.to: {path_text('out', path)} is {dst.dtype}, which cannot hold {src.dtype}"
+            f"blit.to: {path_text('out', path)} is {dst.dtype}, which cannot hold {src.dtype}. "
+            "To cast it all the same, pass dtype="
         )
 
 
@@ -104,7 +105,10 @@ def _distinct_pairs(match: _Match, request: Request) -> list[tuple[Tensor, Tenso
         neighbours = by_address.setdefault(dst.data_ptr() if has_address(dst) else id(dst), [])
         tied = [source for other, source in neighbours if view_key(other) == view_key(dst)]
         if tied and view_key(tied[0]) != view_key(src):
-            raise RuntimeError(f"blit.to: {path_text('out', path)} is tied, but its source is not")
+            raise RuntimeError(
+                f"blit.to: {path_text('out', path)} is tied, but its source is not. It shares its "
+                "memory with another tensor of out, so give it memory of its own"
+            )
         if not tied:
             neighbours.append((dst, src))
             pairs += [] if dst is src else [(dst, src)]

@@ -89,7 +89,10 @@ class Side:
     def refuse_packed_weights(self) -> None:
         for prefix, part in () if self.module is None else self.module.named_modules():
             if any(type(value) is torch.ScriptObject for value in vars(part).values()):
-                raise RuntimeError(f"blit.swapped: {self.name} has packed weights in {prefix!r}")
+                raise RuntimeError(
+                    f"blit.swapped: {self.name} has packed weights in {prefix!r}, which cannot be "
+                    "swapped. Pass a dict of the other weights as b, with strict=False"
+                )
 
     def keys_by_name(self) -> dict[Any, Any]:
         """A wrapper, as for activation checkpoints, has other names in its state_dict."""
@@ -136,7 +139,9 @@ def _counterparts(a: Side, b: Side) -> dict[Any, Any]:
             found.setdefault(in_a[name], key)
             known.update(b.ties[key] if b.module is not None else [key])
     if unknown := [key for key in b.tensors if key not in known]:
-        raise RuntimeError(f"blit.swapped: b has {unknown[:5]}, which a lacks")
+        raise RuntimeError(
+            f"blit.swapped: b has {unknown[:5]}, which a lacks. Each name in b must be in a"
+        )
     return found
 
 
@@ -157,7 +162,10 @@ def matched_keys(a: Side, b: Side, strict: bool) -> list[tuple[Any, Any]]:
                 f"but b[{counterparts[key]!r}] has {tuple(other.shape)}"
             )
         if any(is_foreign_wrapper(each) or each.is_quantized for each in (tensor, other)):
-            raise RuntimeError(f"blit.swapped: {key!r} is quantized, or another wrapper subclass")
+            raise RuntimeError(
+                f"blit.swapped: {key!r} is quantized, or another wrapper subclass, and cannot be "
+                "swapped. Leave it out of b, and pass strict=False"
+            )
         pairs.setdefault(a.ties[key][0], (key, counterparts[key]))
     missing = [key for key in a.tensors if a.ties[key][0] not in pairs]
     if strict and missing:

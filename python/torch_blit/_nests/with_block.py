@@ -47,7 +47,9 @@ class WithBlock(ContextDecorator, partial[None]):
 
     def __enter__(self) -> None:
         if getgeneratorstate(self._steps) != GEN_CREATED:
-            raise RuntimeError("blit: this context manager has been entered before")
+            raise RuntimeError(
+                "blit: this context manager has been entered before. Make a new one for each block"
+            )
         try:
             next(self._steps)
         except BaseException:

@@ -48,7 +48,7 @@ def share_out(blocks: list[Block], fixed: int, budget: int | None) -> Shares:
         least = fixed + min(unpacking + max(sent, default=0), sum(held))
         raise RuntimeError(
             f"blit.offload: a budget of {budget} bytes is too small. The resident weights and the "
-            f"largest block need {least}"
+            f"largest block need {least} bytes"
         )
     if (spare := room - held[0] - default.buffer_bytes) >= 0:
         return Shares(_spread(held, spare), default.buffer_bytes, unpacking)

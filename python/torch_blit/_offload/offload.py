@@ -74,7 +74,7 @@ def _checked_blocks(model: Module, given: Iterable[Module]) -> list[Module]:
         if not has_forward(block):
             raise RuntimeError(f"{start} has no forward. Pass the Modules in it")
         if block in inner:
-            raise RuntimeError(f"{start} is inside another of the blocks")
+            raise RuntimeError(f"{start} is inside another of the blocks. Pass only one of the two")
     return blocks
 
 
@@ -98,7 +98,10 @@ def offload(
     if budget is not None and (isinstance(budget, bool) or not isinstance(budget, (int, float))):
         raise RuntimeError(f"blit.offload: budget must be a number of bytes, but is {budget!r}")
     if any(map(is_part_of_an_offloaded_model, model.modules())):
-        raise RuntimeError("blit.offload: the model, or a part of it, is offloaded already")
+        raise RuntimeError(
+            "blit.offload: the model, or a part of it, is offloaded already. Call remove() on "
+            "what that call returned first"
+        )
     chosen = None if blocks is None else _checked_blocks(model, blocks)
     whole_bytes = None if budget is None else int(min(budget, 2**62))
     settings = Settings(model, _checked_device(device), whole_bytes, chosen, pin)

@@ -129,7 +129,10 @@ class Streamer:
 
     def _arranged(self) -> Arrangement:
         if self.arrangement is None:
-            raise RuntimeError("blit.offload: backward needs weights, but remove() has been called")
+            raise RuntimeError(
+                "blit.offload: backward needs weights, but remove() has been called. Call it after "
+                "the backward pass"
+            )
         return self.arrangement
 
     def _open(self, token: Hashable, module: Module | None) -> _Visit:

@@ -45,7 +45,9 @@ def as_values(values: Tensor | Iterable[Any], dtype: torch.dtype) -> Tensor:
         return values
     values = list(values)
     if torch.is_grad_enabled() and any(getattr(value, "requires_grad", False) for value in values):
-        raise RuntimeError("blit.set_sparse_: values would lose their gradient. torch.stack them")
+        raise RuntimeError(
+            "blit.set_sparse_: a list of values would lose their gradient. Pass torch.stack(values)"
+        )
     items = [value.item() if hasattr(value, "item") else value for value in values]
     positions: dict[torch.dtype, list[int]] = {}
     for position, value in enumerate(items):

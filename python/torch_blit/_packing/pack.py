@@ -74,7 +74,7 @@ def pack(obj: T, *, pin_memory: bool = False) -> T:
     tensors = {id(leaf): leaf for leaf in leaves if isinstance(leaf, Tensor)}
     parts = [part for module in modules for part in module.modules()]
     if any(map(is_part_of_an_offloaded_model, parts)):
-        raise RuntimeError("blit.pack: the model is offloaded. Pack it first, and offload it then")
+        raise RuntimeError("blit.pack: the model is offloaded. Call pack before offload")
     owned = [t for m in modules for t in (*m.parameters(), *m.buffers())]
     if any(tensor.is_meta for tensor in (*tensors.values(), *owned)):
         raise RuntimeError("blit.pack: a tensor is on the meta device. Load it first")

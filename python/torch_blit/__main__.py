@@ -14,7 +14,7 @@ def main() -> None:
     )
     commands = parser.add_subparsers(dest="command")
     bench.add_arguments(commands.add_parser("bench", help="measure beside PyTorch and the limit"))
-    drawing = commands.add_parser("chart", help="draw the benchmark's headline cases")
+    drawing = commands.add_parser("chart", help="draw the benchmark's whole programs")
     drawing.add_argument("results", type=Path, help="from `bench --json`")
     drawing.add_argument("picture", type=Path, help="such as speed.png")
     arguments = parser.parse_args()

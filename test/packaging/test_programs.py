@@ -5,7 +5,6 @@ import json
 import runpy
 import subprocess
 import sys
-from dataclasses import asdict
 
 import pytest
 import torch
@@ -31,7 +30,7 @@ def command(*arguments):
 @pytest.mark.parametrize(
     ("example", "library"),
     [
-        ("demo", "torch"),
+        ("demo", "torch"),  # It runs fp8_checkpoint and layouts too.
         ("load_checkpoint", "transformers"),
         ("ema_training", "transformers"),
         ("offload_generate", "transformers"),
@@ -40,7 +39,6 @@ def command(*arguments):
         ("background_checkpoint", "transformers"),
         ("kv_swap", "transformers"),
         ("fp8_linear", "torch"),
-        ("fp8_checkpoint", "torch"),
         ("stochastic_sgd", "torch"),
     ],
 )
@@ -113,21 +111,30 @@ def test_the_benchmark_checks_before_it_times_and_marks_a_miss():
 
 
 def test_the_chart_draws_cases_that_the_benchmark_has(tmp_path):
-    pytest.importorskip("matplotlib")
-
-    def result(case):
-        cold = not (case.group or "").startswith("small")
-        ratios = {"blit": 0.87} | ({"compile": 0.5} if case.group == "named" else {})
-        targets = (case.target, case.mean_target)
-        return asdict(Result(case.name, case.group, *targets, ratios, 1, cold, case.tenth_target))
-
-    tables = {table.name: [result(case) for case in table.cases()] for table in TABLES}
-    results = tmp_path / "results.json"
+    for library in ("matplotlib", "transformers", "accelerate", "torchvision", "diffusers"):
+        pytest.importorskip(library)
+    peers = {
+        "programs": {},
+        "offload": {"accelerate": 0.5, "diffusers": 0.6, "diffusers, pinned": 0.7},
+        "files": {"eager": 0.5},
+    }
+    tables = {
+        table.name: [
+            {"name": case.name, "ratios": {"blit": 1.7} | peers[table.name]}
+            for case in table.cases()
+        ]
+        for table in TABLES
+        if table.name in peers
+    }
+    results, picture = tmp_path / "results.json", tmp_path / "chart.svg"
     results.write_text(json.dumps({"machine": {"GPUs": "H", "PyTorch": "2"}, "tables": tables}))
-    chart.draw(results, tmp_path / "chart.svg")
-    summaries = 7  # The mean and worst of three groups, and the drawn layouts' tenth percentile.
-    bars = (tmp_path / "chart.svg").read_text().count("<!-- 0.87 -->")
-    assert bars == summaries + chart.LOSSES + len(chart.ROWS)
+    chart.draw(results, picture)
+    labels = ["1.7", "3.4", "1.4  diffusers, pinned"]
+    assert [picture.read_text().count(f"<!-- {label} -->") for label in labels] == [4, 4, 3]
+
+    results.write_text(json.dumps({"tables": {"gpu": tables["files"]}}))
+    with pytest.raises(SystemExit, match="none of the chart's cases"):
+        chart.draw(results, picture)
 
 
 def test_the_report_has_the_tenth_percentile_and_names_what_is_behind_eager():

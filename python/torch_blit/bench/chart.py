@@ -1,89 +1,98 @@
-"""The README's chart, from the benchmark's JSON. It needs matplotlib."""
+"""The README's chart of whole programs, from the benchmark's JSON. It needs matplotlib."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from torch_blit.bench.report import with_groups_summarised
-from torch_blit.bench.timing import Result
+COMMAND = "python -m torch_blit bench -t programs -t offload -t files --json results.json"
+WITHOUT, PEER, OURS = "without torch-blit", "the best other library", "with torch-blit"
+COLOURS = {WITHOUT: "#9aa0a6", PEER: "#e69f00", OURS: "#0072b2"}
+BAR_HEIGHT = 0.28
 
+Ratios = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Row:
+    label: str
+    table: str
+    case: str
+    usual: str | None = None
+    """The peer that stands for the program without us. With none, that is the case's limit."""
+    peers_case: str | None = None
+    """The case in which the peers are timed, if it is another."""
+
+
+@dataclass(frozen=True)
+class Bar:
+    series: str
+    speed_up: float
+    note: str = ""
+
+
+_LARGE, _SMALL = (
+    f"{blocks} MiB, pageable, short" for blocks in ("12 blocks of 236", "40 blocks of 29")
+)
+_PACKED = "12 blocks of 236 MiB, packed and pinned, short"
 ROWS = [
-    ("gpu", "dense u8>bf16", "Cast, uint8 to bfloat16"),
-    ("gpu", "pitched tile bf16, odd pitches and offsets", "Unaligned tile, bfloat16"),
-    ("gpu", "transposition bf16", "Transposition, bfloat16"),
-    ("gpu", "transposition f32, odd sizes", "Transposition, float32, odd sizes"),
-    ("gpu", "images u8 HWC to f32 CHW", "Images, uint8 HWC to float32 CHW"),
-    ("link", "pinned f32, bf16 on the GPU, up", "Pinned float32 to bfloat16"),
-    ("link", "pinned transposed, up", "Pinned, transposed"),
-    ("link", "pageable flat, up", "Pageable, flat"),
+    Row("Offloaded model, layers of 236 MiB", "offload", _LARGE, "accelerate"),
+    Row("The same, packed and pinned", "offload", _PACKED, "accelerate", _LARGE),
+    Row("Offloaded model, layers of 29 MiB", "offload", _SMALL, "accelerate"),
+    Row("A cached checkpoint onto the GPU", "files", "4 GB, cached", "eager"),
+    Row('Llama to("cuda"), by the switch', "programs", 'Llama: to("cuda")'),
+    Row("Llama under save_on_cpu, by the switch", "programs", "Llama: a step under save_on_cpu"),
+    Row("Whisper's forward pass, by the switch", "programs", "Whisper-small forward, GPU time"),
+    Row("Llama decoding, by the switch", "programs", "Llama: decoding"),
 ]
-TITLES = {
-    "gpu": "On the GPU: share of cudaMemcpyAsync",
-    "link": "Blocking uploads: share of a flat pinned DMA",
-}
-BARS = [
-    ("eager", "eager PyTorch", "#9aa0a6"),
-    ("compile", "torch.compile", "#e69f00"),
-    ("blit", "torch-blit", "#0072b2"),
-]
-BAR_HEIGHT = 0.27
-LOSSES = 3
-
-Panels = dict[str, dict[str, dict[str, float]]]
 
 
-def _real_panels(results: list[Result]) -> Panels:
-    cold = [result for result in results if result.bytes]
-    warm = [result for result in results if not result.bytes]
-    rivalled = [result for result in cold if "compile" in result.ratios]
-    rivalled.sort(key=lambda result: result.ratios["blit"] / result.ratios["compile"])
-    parts = {
-        "Real layouts, 4 to 300 MB: share of a flat copy": with_groups_summarised(cold),
-        "The named layouts where torch.compile does best against us": rivalled[:LOSSES],
-        "16 KiB to 4 MB: multiple of eager PyTorch": with_groups_summarised(warm),
-    }
-    return {
-        title: {row.name.replace(", as a multiple of eager", ""): row.ratios for row in rows}
-        for title, rows in parts.items()
-        if rows
-    }
+def bars_of(row: Row, results: dict[tuple[str, str], Ratios]) -> list[Bar]:
+    """Empty if the run lacks the case, or the peer that it is measured against."""
+    ours = results.get((row.table, row.case))
+    peers = dict(results.get((row.table, row.peers_case or row.case), {}))
+    peers.pop("blit", None)
+    usual = 1.0 if row.usual is None else peers.pop(row.usual, None)
+    if ours is None or usual is None:
+        return []
+    bars = [Bar(WITHOUT, 1.0, row.usual or "")]
+    if peers:
+        best = max(peers, key=peers.__getitem__)
+        bars.append(Bar(PEER, peers[best] / usual, best))
+    return [*bars, Bar(OURS, ours["blit"] / usual)]
 
 
-def _draw_panel(axes: Any, title: str, rows: dict[str, dict[str, float]]) -> None:
-    for position, ratios in enumerate(rows.values()):
-        bars = [bar for bar in BARS if bar[0] in ratios]
-        for index, (peer, label, colour) in enumerate(bars):
-            y = position + (index - (len(bars) - 1) / 2) * BAR_HEIGHT
-            bar = axes.barh(y, ratios[peer], BAR_HEIGHT, color=colour, label=label)
-            inside = ratios[peer] > 0.5  # Keeps the figure off the limit's line.
-            place = {"padding": -24, "color": "white"} if inside else {"padding": 3}
-            axes.bar_label(bar, fmt="%.2f", fontsize=8, **place)
-    axes.axvline(1, color="black", linestyle="--", linewidth=1)
-    axes.set_yticks(range(len(rows)), rows)
-    axes.set_ylim(len(rows) - 0.5, -0.5)
-    axes.set_title(title, loc="left", fontsize=10, fontweight="bold")
-    axes.spines[["top", "right"]].set_visible(False)
+def _draw_row(axes: Any, position: int, bars: list[Bar]) -> None:
+    for index, bar in enumerate(bars):
+        y = position + (index - (len(bars) - 1) / 2) * BAR_HEIGHT
+        drawn = axes.barh(y, bar.speed_up, BAR_HEIGHT, color=COLOURS[bar.series], label=bar.series)
+        axes.bar_label(drawn, [f"{bar.speed_up:.1f}  {bar.note}".strip()], fontsize=8, padding=3)
 
 
 def draw(results: Path, picture: Path) -> None:
     from matplotlib.figure import Figure
 
     run = json.loads(results.read_text())
-    panels = _real_panels([Result(**result) for result in run["tables"].get("real", [])])
-    for table, name, label in ROWS:
-        for result in run["tables"].get(table, []):
-            if result["name"] == name:
-                panels.setdefault(TITLES[table], {})[label] = result["ratios"]
-    if not panels:
-        raise SystemExit(f"{results} has none of the chart's cases. Run `bench -t real`.")
+    ratios = {
+        (table, case["name"]): case["ratios"]
+        for table, cases in run["tables"].items()
+        for case in cases
+    }
+    rows = {row.label: bars for row in ROWS if (bars := bars_of(row, ratios))}
+    if not rows:
+        raise SystemExit(f"{results} has none of the chart's cases. Run `{COMMAND}`.")
 
-    heights = [len(rows) for rows in panels.values()]
-    figure = Figure(figsize=(8.5, 1 + 0.5 * sum(heights)), layout="constrained")
-    grid = figure.subplots(len(panels), sharex=True, squeeze=False, height_ratios=heights)
-    for axes, (title, rows) in zip(grid.flat, panels.items(), strict=True):
-        _draw_panel(axes, title, rows)
-    handles, labels = grid[0, 0].get_legend_handles_labels()
+    figure = Figure(figsize=(8.5, 1 + 0.48 * len(rows)), layout="constrained")
+    axes = figure.subplots()
+    for position, bars in enumerate(rows.values()):
+        _draw_row(axes, position, bars)
+    axes.set_yticks(range(len(rows)), rows)
+    axes.set_ylim(len(rows) - 0.5, -0.5)
+    axes.margins(x=0.08)
+    axes.spines[["top", "right"]].set_visible(False)
+    handles, labels = axes.get_legend_handles_labels()
     legend = dict(zip(labels, handles, strict=True))
-    figure.legend(legend.values(), legend, loc="outside upper center", ncols=3, frameon=False)
-    grid[-1, 0].set_xlabel(f"{run['machine']['GPUs']}, PyTorch {run['machine']['PyTorch']}")
+    axes.legend(legend.values(), legend, loc="lower right", frameon=False)
+    machine = run["machine"]
+    axes.set_xlabel(f"Times as fast, on {machine['GPUs']} with PyTorch {machine['PyTorch']}")
     figure.savefig(picture, dpi=110)

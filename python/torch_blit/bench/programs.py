@@ -2,7 +2,9 @@
 accelerate, torchvision and diffusers. Their weights are random."""
 
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -114,6 +116,44 @@ def offloaded_step(setup: Setup) -> Work:
     return on_and_off(step, setup.timer(), model.zero_grad)
 
 
+def async_save(setup: Setup) -> Work:
+    """Only the call is timed, which is how long training stalls. A thread then writes the file."""
+    checkpoint = import_module("torch.distributed.checkpoint")
+    state, resources = llama(setup).state_dict(), ExitStack()
+    resources.enter_context(warnings.catch_warnings())
+    warnings.filterwarnings("ignore", "torch.distributed is|Detected an existing checkpoint")
+    folder = resources.enter_context(tempfile.TemporaryDirectory())
+    writes: list[Future[object]] = []
+
+    def save() -> list[Tensor]:
+        writes.append(checkpoint.async_save(state, checkpoint_id=folder))
+        return []
+
+    def finish() -> None:
+        while writes:
+            writes.pop().result()
+
+    def check() -> bool:
+        finish()
+        work.blit()
+        finish()
+        loaded = {name: torch.zeros_like(tensor) for name, tensor in state.items()}
+        checkpoint.load(loaded, checkpoint_id=folder)
+        return all(same_bits(loaded[name], tensor) for name, tensor in state.items())
+
+    resources.callback(finish)
+    work = on_and_off(save, setup.timer(), finish)
+    work.check, work.resources = check, resources
+    work.needs_warm_up = False  # The check has done that, and two writes must not overlap.
+    return work
+
+
+def offloaded_by_accelerate(setup: Setup) -> Work:
+    model = import_module("accelerate").cpu_offload(llama(setup).cpu(), torch.device(setup.device))
+    tokens = torch.randint(99, (1, 16), device=setup.device)
+    return on_and_off(torch.no_grad()(lambda: [model(tokens).logits]), setup.timer())
+
+
 def images(setup: Setup) -> Work:
     batch = torch.randint(256, (2 if setup.small else 256, 224, 224, 3), dtype=torch.uint8)
     return on_and_off(
@@ -192,12 +232,14 @@ def decoding(setup: Setup) -> Work:
     return on_and_off(lambda: [model.generate(prompt, do_sample=False, **length)], setup.timer())
 
 
-PROGRAMS: list[tuple[str, float, Callable[[Setup], Work]]] = [
+PROGRAMS: list[tuple[str, float | None, Callable[[Setup], Work]]] = [
     ('Llama: to("cuda")', 4, partial(move, True)),
     ("Llama: cpu()", 4, partial(move, False)),
     ("Llama: from_pretrained", 3, partial(load, False)),
     ("Llama: load_state_dict(load_file())", 4, partial(load, True)),
     ("Llama: a step under save_on_cpu", 4, offloaded_step),
+    ("Llama: the stall of async_save", None, async_save),
+    ("Llama: a forward pass under accelerate's cpu_offload", None, offloaded_by_accelerate),
     ("256 images to float planes on the GPU", 10, images),
     ("Swin-T forward, GPU time", 1.22, swin),
     ("Whisper-small forward, GPU time", 1.27, whisper),

@@ -25,7 +25,7 @@ def _summaries(group: str, results: list[Result]) -> list[Result]:
     return [*rows, row("worst", first.target, min)]
 
 
-def with_groups_summarised(results: list[Result]) -> list[Result]:
+def _with_groups_summarised(results: list[Result]) -> list[Result]:
     rows: dict[str, list[Result]] = {}
     for result in results:
         rows.setdefault(result.group or result.name, []).append(result)
@@ -50,7 +50,7 @@ def _target(result: Result) -> str:
 
 
 def markdown(results: list[Result], summarise: bool = True) -> str:
-    rows = with_groups_summarised(results) if summarise else results
+    rows = _with_groups_summarised(results) if summarise else results
     peers = list(dict.fromkeys(peer for row in rows for peer in row.ratios if peer != "blit"))
     table = [["case", *peers, "torch-blit", "target", "speed"], ["---"] * (len(peers) + 4)]
     for row in rows:

@@ -1,89 +1,113 @@
-"""Everyday moves, checked against PyTorch and timed beside it."""
+"""A tour of torch-blit. Each job is checked against plain PyTorch, and timed beside it."""
 
+import runpy
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from pathlib import Path
 
 import torch
 from comparison import Job, compare, options
 from torch import Tensor
 
 import torch_blit as blit
-from torch_blit.bench.case import sample
-from torch_blit.bench.layouts import Layout, named
+from torch_blit.bench.transformer import SHAPES, Transformer
 
 setup = options(__doc__)
-BATCH, SIDE = (4, 256) if setup.small else (1024, 16384) if setup.on_gpu else (128, 4096)
-REAL_LAYOUTS = ["nearest upsampling", "patchify 14", "pixel shuffle 2", "resnet 7 to nchw"]
-Move = Callable[[Tensor, Tensor], object]
+WIDTH, HIDDEN = (128, 1024) if setup.small else SHAPES["236 MiB" if setup.on_gpu else "29 MiB"]
+BLOCKS = 8 if setup.on_gpu else 5
 
 
-def images(copy: Move) -> Job:
-    pixels = torch.randint(256, (BATCH, 224, 224, 3), dtype=torch.uint8, device=setup.device)
-    batch = torch.empty(BATCH, 3, 224, 224, device=setup.device)
-    return lambda: copy(batch, pixels.permute(0, 3, 1, 2))
+def new_model() -> Transformer:
+    with torch.device(setup.device):
+        return Transformer(WIDTH, HIDDEN, BLOCKS)
 
 
-def operands(layout: Layout) -> list[Tensor]:
-    return [
-        view.of(sample([view.buffer], view.dtype, setup.device), layout.shape)
-        for view in (layout.dst, layout.src)
-    ]
+def new_batch() -> Tensor:
+    return torch.randn(1, 16, WIDTH, dtype=torch.bfloat16, device=setup.device)
 
 
-def real_layout(layout: Layout, copy: Move) -> Job:
-    dst, src = operands(layout)
-    return lambda: copy(dst, src)
+def unchanged_program(switch: Callable[[], AbstractContextManager[None]]) -> Job:
+    pixels = torch.randint(256, (2 if setup.small else 128, 224, 224, 3), dtype=torch.uint8)
+
+    def job() -> Tensor:
+        with switch():
+            return pixels.permute(0, 3, 1, 2).to(setup.device, torch.float32).contiguous()
+
+    return job
 
 
-def weight_tile(copy: Move) -> Job:
-    weights = torch.randn(SIDE + 64, SIDE + 64, device=setup.device)
-    padded = torch.zeros(SIDE, SIDE + 128, dtype=torch.bfloat16, device=setup.device)
-    return lambda: copy(padded, weights)
+def uploaded_block_by_block() -> Job:
+    model, batch = new_model().cpu(), new_batch()
+
+    def job() -> Tensor:
+        x = batch
+        for block in model.blocks:
+            weights = {name: w.to(setup.device, copy=True) for name, w in block.named_parameters()}
+            x = torch.func.functional_call(block, weights, x)
+        return x
+
+    return job
 
 
-def swap_through_a_temporary(a: Tensor, b: Tensor) -> None:
-    saved = a.clone()
-    a.copy_(b)
-    b.copy_(saved)
+def offloaded(packs: bool = False) -> Job:
+    model, batch = new_model().cpu(), new_batch()
+    blit.offload(blit.pack(model) if packs else model, setup.device)
+    return lambda: model(batch)
 
 
-def swap(exchange: Move) -> Job:
-    a, b = torch.randn(2, SIDE // 2, SIDE // 2, device=setup.device)
+def snapshot_beside_a_call(in_the_background: bool) -> Job:
+    model, batch = new_model(), new_batch()
+    weights = list(model.parameters())
+    snapshot = [torch.empty_like(weight, device="cpu") for weight in weights]
 
-    def job() -> tuple[Tensor, Tensor]:
-        exchange(a, b.t())
-        return a, b
+    def in_turn() -> tuple[Tensor, Tensor]:
+        torch._foreach_copy_(snapshot, weights)
+        return model(batch), snapshot[-1]
+
+    def at_once() -> tuple[Tensor, Tensor]:
+        download = blit.start_copy(snapshot, weights)
+        output = model(batch)
+        download.wait()
+        return output, snapshot[-1]
+
+    return at_once if in_the_background else in_turn
+
+
+def off_the_gpu_and_back(sleeps: bool) -> Job:
+    model, batch = new_model(), new_batch()
+    sleeper = blit.Sleeper(model)
+
+    def job() -> Tensor:
+        if sleeps:
+            sleeper.sleep()
+            sleeper.wake()
+        else:
+            model.cpu()
+            torch.cuda.empty_cache()
+            model.to(setup.device)
+        return model.forward(batch)
 
     return job
 
 
 where = torch.cuda.get_device_name() if setup.on_gpu else "the CPU"
-print(f"torch-blit {blit.__version__} on {where}")
-for each in named():
-    if each.name in REAL_LAYOUTS[: 1 if setup.small else None]:
-        walk = blit.explain(blit.copy_, *operands(each)).kernel
-        compare(
-            f"{each.name.capitalize()}, by the {walk} walk",
-            setup,
-            partial(real_layout, each, Tensor.copy_),
-            partial(real_layout, each, blit.copy_),
-        )
-compare(
-    f"{BATCH} uint8 images to float32, channels first",
-    setup,
-    partial(images, Tensor.copy_),
-    partial(images, blit.copy_),
-)
-compare(
-    f"A {SIDE} x {SIDE} tile of weights to padded bfloat16",
-    setup,
-    partial(weight_tile, lambda dst, src: dst[:SIDE, :SIDE].copy_(src[:SIDE, :SIDE])),
-    partial(weight_tile, lambda dst, src: blit.copy_tile_(dst, src, SIDE, SIDE)[:SIDE, :SIDE]),
-)
-compare(
-    f"A swap of two {SIDE // 2} x {SIDE // 2} matrices, one transposed",
-    setup,
-    partial(swap, swap_through_a_temporary),
-    partial(swap, blit.swap_),
-    rounds=4,  # With the warm-up that is an odd number of swaps.
-)
+print(f"torch-blit {blit.__version__} on {where}\n\n# The switch, in a program that is unchanged")
+sides = partial(unchanged_program, nullcontext), partial(unchanged_program, blit.enabled)
+compare("Images to float32 planes, by PyTorch's own calls", setup, *sides)
+
+print("\n# Whole models")
+if not setup.on_gpu:
+    print("These save time on the link to a GPU. Without one, they show only that they are right.")
+with torch.no_grad():
+    title = "A model that is run from the host, by offload"
+    compare(title, setup, uploaded_block_by_block, offloaded, 3, packed=partial(offloaded, True))
+    for title, prepare in [
+        ("A snapshot beside a forward pass, by start_copy", snapshot_beside_a_call),
+        ("A model that frees the GPU and returns, by a Sleeper", off_the_gpu_and_back),
+    ]:
+        compare(title, setup, partial(prepare, False), partial(prepare, True), 3)
+
+for title, example in [("Quantized checkpoints", "fp8_checkpoint"), ("Layouts", "layouts")]:
+    print(f"\n# {title}")
+    runpy.run_path(str(Path(__file__).with_name(f"{example}.py")))

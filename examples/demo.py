@@ -58,7 +58,7 @@ def offloaded(packs: bool = False) -> Job:
 
 def snapshot_beside_a_call(in_the_background: bool) -> Job:
     model, batch = new_model(), new_batch()
-    weights = list(model.parameters())
+    weights: list[Tensor] = list(model.parameters())
     snapshot = [torch.empty_like(weight, device="cpu") for weight in weights]
 
     def in_turn() -> tuple[Tensor, Tensor]:
@@ -108,6 +108,9 @@ with torch.no_grad():
     ]:
         compare(title, setup, partial(prepare, False), partial(prepare, True), 3)
 
-for title, example in [("Quantized checkpoints", "fp8_checkpoint"), ("Layouts", "layouts")]:
+for title, example in [
+    ("Quantized checkpoints", "fp8_checkpoint"),
+    ("Single calls", "copies_and_casts"),
+]:
     print(f"\n# {title}")
     runpy.run_path(str(Path(__file__).with_name(f"{example}.py")))

@@ -322,3 +322,14 @@ def test_a_capture_is_refused():
         with pytest.raises(RuntimeError, match="cannot be captured"):
             model.blocks[3](y)
     assert_alike(model, resident, x)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.trace")
+@pytest.mark.parametrize("record", [torch.export.export, torch.jit.trace], ids=["export", "trace"])
+def test_export_and_tracing_are_refused(device, record):
+    model = Stack()
+    resident, _ = twins(model, device)
+    x = batch(device)
+    with torch.no_grad(), pytest.raises(RuntimeError, match="cannot be traced or exported"):
+        record(model, (x,))
+    assert_alike(model, resident, x)

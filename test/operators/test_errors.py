@@ -112,7 +112,7 @@ BAD_CALLS = {
     "set_sparse_: keys must be 1-D": lambda x: blit.set_sparse_(x, x.long(), [1] * 15),
     "set_sparse_: values must be 1-D": lambda x: blit.set_sparse_(x, [0], x.new_ones(1, 1)),
     "set_sparse_: values[1] is 'a', not a number": lambda x: blit.set_sparse_(x, [0, 1], [1, "a"]),
-    "set_sparse_: values would lose their gradient": lambda x: blit.set_sparse_(
+    "set_sparse_: a list of values would lose their gradient": lambda x: blit.set_sparse_(
         x, [0], [torch.ones((), requires_grad=True)]
     ),
     "set_sparse_: there are 2 keys, but 1 values": lambda x: blit.set_sparse_(x, [0, 1], [1]),

@@ -30,7 +30,7 @@ def command(*arguments):
 @pytest.mark.parametrize(
     ("example", "library"),
     [
-        ("demo", "torch"),  # It runs fp8_checkpoint and layouts too.
+        ("demo", "torch"),  # It runs fp8_checkpoint and copies_and_casts too.
         ("load_checkpoint", "transformers"),
         ("ema_training", "transformers"),
         ("offload_generate", "transformers"),

@@ -33,6 +33,10 @@ class _Visit:
     had_autocast_cache: bool = False
 
 
+def _is_recording_a_graph() -> bool:
+    return torch.jit.is_tracing() or torch.compiler.is_exporting()  # type: ignore[attr-defined]
+
+
 class Streamer:
     """Nothing is fetched ahead of the outermost visit or kept after it, so no write is missed."""
 
@@ -81,6 +85,11 @@ class Streamer:
             self.arrangement, self._window = None, Window(self.device, 0)
 
     def enter(self, token: Hashable, module: Module, method: str) -> None:
+        if not self._visits and _is_recording_a_graph():
+            raise RuntimeError(
+                "blit.offload: an offloaded model cannot be traced or exported. Call remove() on "
+                "what offload returned first"
+            )
         with self._lock, torch._C._DisableFuncTorch():
             backward = self._join_backward()
             if not self._visits and not self._arranged().fits(module):

@@ -242,6 +242,24 @@ def test_a_checkpointed_model_matches_by_its_state_dict(whole):
     assert values(a) == {1}
 
 
+@pytest.mark.parametrize("whole", [False, True])
+def test_a_compiled_model_matches_one_that_is_not(whole):
+    def compiled(model):
+        model[2] = torch.compile(model[2], backend="eager")
+        return torch.compile(model, backend="eager") if whole else model
+
+    pairs = [
+        (compiled(model_of(1)), model_of(2)),
+        (compiled(model_of(1)), model_of(2).state_dict()),
+        (model_of(1), compiled(model_of(2))),
+        (model_of(1), compiled(model_of(2)).state_dict()),
+    ]
+    for a, b in pairs:
+        with blit.swapped(a, b):
+            assert (values(a), values(b)) == ({2}, {1})
+        assert (values(a), values(b)) == ({1}, {2})
+
+
 def test_extra_state_is_left_alone():
     class Stateful(nn.Linear):
         def get_extra_state(self):

@@ -95,13 +95,19 @@ class Side:
                 )
 
     def keys_by_name(self) -> dict[Any, Any]:
-        """A wrapper, as for activation checkpoints, has other names in its state_dict."""
+        """A wrapper, as for activation checkpoints, has other names in its state_dict.
+
+        And `torch.compile` adds a level to the names of what it wraps.
+        """
         keys = {key: key for key in self.tensors}
         state = {} if self.module is None else self.module.state_dict(keep_vars=True)
         for name, tensor in state.items():
             tied = self._keys_by_view.get(view_key(tensor)) if isinstance(tensor, Tensor) else None
             if tied:
                 keys.setdefault(name, tied[0])
+        for name, key in list(keys.items()):
+            if isinstance(name, str):
+                keys.setdefault(name.replace("_orig_mod.", ""), key)
         return keys
 
     def reshard(self) -> None:

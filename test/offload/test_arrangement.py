@@ -122,7 +122,7 @@ def test_too_little_raises_with_the_figure_that_would_do(device):
     model = Stack()
     with pytest.raises(RuntimeError, match=r"too small.*need (\d+)") as error:
         blit.offload(model, device, budget=100)
-    least = int(str(error.value).split()[-1])
+    least = int(str(error.value).split()[-2])
     with pytest.raises(RuntimeError, match="too small"):
         blit.offload(model, device, budget=least - 1)
     resident, _ = twins(model, device, budget=least)

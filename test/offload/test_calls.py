@@ -325,11 +325,17 @@ def test_a_capture_is_refused():
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.trace")
-@pytest.mark.parametrize("record", [torch.export.export, torch.jit.trace], ids=["export", "trace"])
-def test_export_and_tracing_are_refused(device, record):
+@pytest.mark.parametrize("way", ["export", "trace"])
+def test_export_and_tracing_are_refused(device, way):
+    record = torch.export.export if way == "export" else getattr(torch.jit, "trace", None)
+    if record is None:
+        pytest.skip("this PyTorch has no torch.jit.trace")
     model = Stack()
     resident, _ = twins(model, device)
     x = batch(device)
-    with torch.no_grad(), pytest.raises(RuntimeError, match="cannot be traced or exported"):
+    refusal = (
+        r"cannot be traced or exported|not supported with torch\.export"  # Ours, or PyTorch's.
+    )
+    with torch.no_grad(), pytest.raises(RuntimeError, match=refusal):
         record(model, (x,))
     assert_alike(model, resident, x)

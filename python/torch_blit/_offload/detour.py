@@ -54,6 +54,11 @@ class Detour:
         finally:
             host.leave(token)  # Ctrl-C may have cut the first one short.
 
+    @property
+    def __code__(self) -> Any:
+        """Some libraries read forward's arguments from this."""
+        return self.__wrapped__.__code__  # type: ignore[attr-defined]
+
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy of the Module is not offloaded."""
         if self._hidden is not None:

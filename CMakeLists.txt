@@ -68,7 +68,7 @@ endif()
 file(GLOB_RECURSE ops_sources CONFIGURE_DEPENDS ops/*.cpp)
 if(NOT BLIT_WITH_CUDA)
   list(FILTER ops_sources EXCLUDE REGEX
-       "/ops/(operators/pinning|runtime/(cuda_runtime|pinned|driver|storage_watch|streams))\\.cpp$")
+       "/ops/(operators/pinning|runtime/(cuda_runtime|pinned|driver|streams))\\.cpp$")
 endif()
 
 if(TORCH_BLIT_UNITY)

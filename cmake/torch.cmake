@@ -30,6 +30,6 @@ if(TORCH_VERSION VERSION_LESS 2.11)
 endif()
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${TORCH_ROOT}/version.py)
 
-set(TORCH_CPU_LIBRARIES ${TORCH_ROOT}/lib/libtorch_cpu.so ${TORCH_ROOT}/lib/libc10.so)
-set(TORCH_CUDA_LIBRARIES ${TORCH_ROOT}/lib/libtorch_cuda.so ${TORCH_ROOT}/lib/libc10_cuda.so
-                         ${TORCH_ROOT}/lib/libshm.so)
+set(TORCH_CPU_LIBRARIES ${TORCH_ROOT}/lib/libtorch_cpu.so ${TORCH_ROOT}/lib/libc10.so
+                        ${TORCH_ROOT}/lib/libshm.so)
+set(TORCH_CUDA_LIBRARIES ${TORCH_ROOT}/lib/libtorch_cuda.so ${TORCH_ROOT}/lib/libc10_cuda.so)

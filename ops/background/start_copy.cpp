@@ -11,6 +11,7 @@
 #include "ops/include/torch_blit/ops.h"
 #include "ops/operators/pack.h"
 #include "ops/runtime/list_entries.h"
+#include "ops/runtime/storage_watch.h"
 
 #ifdef BLIT_WITH_CUDA
 #include "ops/runtime/event_fence.h"
@@ -135,11 +136,14 @@ std::shared_ptr<Progress> start_copy(at::TensorList dst_tensors, at::TensorList 
     for (auto& [direction, share] : directions)
       shares.push_back(share_of(direction, std::move(share), entries, unpackings));
   });
-  // Not the tensors: a count of their references can take Python's lock.
-  auto storages = std::make_shared<std::vector<c10::Storage>>();
-  storages->reserve(2 * dst_tensors.size());
+  // Not the tensors: a count of their references can take Python's lock. And not the storages
+  // alone, which give their memory up when they are resized or sent to another process.
+  using Kept = std::pair<c10::Storage, std::shared_ptr<c10::DataPtr>>;
+  auto kept = std::make_shared<std::vector<Kept>>();
+  kept->reserve(2 * dst_tensors.size());
   for (const at::TensorList list : {dst_tensors, src_tensors}) {
-    for (const Tensor& tensor : list) storages->push_back(tensor.storage());
+    for (const Tensor& tensor : list)
+      kept->emplace_back(tensor.storage(), keep_pageable_memory(tensor.storage()));
   }
   for (const Tensor& dst : dst_tensors) {
     if (!dst.is_inference()) dst.unsafeGetTensorImpl()->bump_version();
@@ -151,7 +155,7 @@ std::shared_ptr<Progress> start_copy(at::TensorList dst_tensors, at::TensorList 
                          ? 2
                          : 1;
   if ((handlers.fetch_or(wanted) & wanted) == 0) std::atexit([] { Background::shared().finish(); });
-  return Background::shared().start(std::move(shares), storages, warn_of);
+  return Background::shared().start(std::move(shares), kept, warn_of);
 }
 
 bool wait_for(Progress& progress, bool non_blocking, std::chrono::milliseconds patience) {

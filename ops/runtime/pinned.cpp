@@ -58,9 +58,11 @@ RingBacklog& ring_backlog() {
 std::mutex pinning_mutex;  // Two threads may pin one storage, or two over the same memory.
 
 StorageWatch& watch_of(c10::DataPtr& data, int64_t bytes) {
-  return StorageWatch::install(data, bytes, [](const StorageWatch& watch) {
-    pinned_ranges().release(&watch, address_of(watch.memory()->get()));
+  StorageWatch& watch = StorageWatch::install(data, bytes);
+  watch.call_on_release([](const StorageWatch& released) {
+    pinned_ranges().release(&released, address_of(released.memory()->get()));
   });
+  return watch;
 }
 
 // As PyTorch's allocator does, it takes a GPU that has a context already, the current one first.

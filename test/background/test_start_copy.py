@@ -106,6 +106,31 @@ def test_all_may_be_dropped_and_is_then_freed(places):
     assert (dst.unique().item(), is_alive()) == (3, None)
 
 
+@pytest.mark.parametrize(
+    ("make", "give_up"),
+    [
+        ("torch.full((count,), 3.0)", "share_memory_()"),
+        ("torch.full((count,), 3.0)", "resize_(2 * count)"),
+        ("torch.full((count,), 3.0)", "untyped_storage().resize_(0)"),
+        ("torch.from_numpy(numpy.full(count, 3, 'float32'))", "share_memory_()"),
+    ],
+)
+def test_a_pageable_source_may_give_its_memory_up(device, make, give_up):
+    code = f"""
+import numpy, torch, torch_blit as blit
+count = 2**24  # So large that freeing it unmaps it.
+src, dst = {make}, torch.zeros(count, device="{device}")
+delay = torch.ones(2**12, 2**12).t()
+for _ in range(40):
+    blit.start_copy(dst.view(2**12, -1), delay)
+work = blit.start_copy(dst, src)
+src.{give_up}
+work.wait()
+print(dst.min().item(), dst.max().item())
+"""
+    assert python("-c", code).stdout.split() == ["3.0", "3.0"]
+
+
 def test_many_callers_and_many_waiters(places):
     def trip(value):
         dst, src = (

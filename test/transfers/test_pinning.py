@@ -64,6 +64,17 @@ def test_it_stays_pinned_until_the_last_view_goes(shared):
 
 
 @needs_gpu
+def test_a_source_of_start_copy_can_be_pinned_and_is_unpinned_when_freed():
+    x = torch.ones(MIB)
+    blit.start_copy(torch.empty(MIB, device="cuda"), x).wait()
+    address = blit.pin_(x).data_ptr()
+    assert is_registered(address)
+    torch.ops.blit._finish_copies()
+    del x
+    assert not is_registered(address)
+
+
+@needs_gpu
 @pytest.mark.parametrize("move", [lambda x: x.resize_(2 * MIB), lambda x: x.share_memory_()])
 def test_reallocating_unpins(move):
     x = blit.pin_(torch.ones(MIB))

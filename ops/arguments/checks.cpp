@@ -11,7 +11,8 @@ std::ostream& operator<<(std::ostream& out, const Argument& argument) {
 }
 
 std::string shape_text(c10::SymIntArrayRef shape) {
-  return shape.empty() ? "a scalar" : c10::Join(" x ", shape);
+  if (shape.empty()) return "a scalar";
+  return (shape.size() == 1 ? "a vector of " : "") + c10::Join(" x ", shape);
 }
 
 std::string dtype_text(at::ScalarType dtype) {

@@ -39,8 +39,8 @@ void check_layer(const Argument& dst, const Argument& src, int64_t dim, bool cas
   };
   BLIT_CHECK(kOp, std::equal(to.begin(), to.end(), from.begin(), from.end(), equal),
              "the blocks of ", dst, ", which is ", shape_text(dst.tensor),
-             ", differ from those of ", src, ", which is ", shape_text(src.tensor), ", along dim ",
-             dim);
+             ", differ from those of ", src, ", which is ", shape_text(src.tensor),
+             ". All axes but dim, which is ", dim, ", must match");
 }
 
 BlockSide side_of(const Argument& cache, const Layout& whole, int64_t dim, Site site) {

@@ -19,8 +19,16 @@ void check_sides(Op op, const Argument& dst, const Argument& src) {
 
 // One or both may have 4-bit codes.
 void check_sides_or_pairs(Op op, const Argument& dst, const Argument& src) {
-  if (!dst->defined() || !src->defined() || (!has_pairs(dst.tensor) && !has_pairs(src.tensor)))
+  if (!dst->defined() || !src->defined()) return check_sides(op, dst, src);
+  if (!has_pairs(dst.tensor) && !has_pairs(src.tensor)) {
+    BLIT_CHECK(op,
+               src->scalar_type() != at::kByte || src->is_nested() || dst->is_nested() ||
+                   broadcasts(src->sym_sizes(), dst->sym_sizes()),
+               src, " is ", shape_text(src.tensor), ", which does not broadcast to ", dst,
+               ", which is ", shape_text(dst.tensor),
+               ". If its bytes are 4-bit codes, pass src.view(torch.float4_e2m1fn_x2)");
     return check_sides(op, dst, src);
+  }
   for (const Argument& side : {dst, src})
     (has_pairs(side.tensor) ? check_pairs : check_scalable)(op, side);
   check_readable(op, dst, src);
@@ -117,7 +125,8 @@ void convert_part(const Argument& dst, const Argument& src, const std::optional<
     const c10::SymDimVector counts = block_counts(shard.whole, block);
     BLIT_CHECK(kOp, broadcasts((*factor)->sym_sizes(), counts), *factor, " is ",
                shape_text(factor->tensor), ", which does not broadcast to ",
-               block.empty() ? "dst, which is " : "dst's blocks, which are ", shape_text(counts));
+               block.empty() ? "dst, which is " : "dst's blocks, which are ", shape_text(counts),
+               block.empty() ? ". For one value for each block of dst, pass block=" : "");
   }
   for (const std::optional<Argument>& operand : {scale, shift, seed, global_scale}) {
     if (operand) check_within_reach(kOp, *operand, dst, src);

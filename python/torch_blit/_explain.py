@@ -67,7 +67,11 @@ def explain(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation
     """What `op(*args, **kwargs)` would do, without doing it. Bad arguments raise as usual."""
     # Anything else would really run, and around operators that do nothing.
     if not _is_operator(op):
-        raise RuntimeError(f"blit.explain: op must be one of blit's operators, but is {op!r}")
+        raise RuntimeError(
+            "blit.explain: op must be one of blit's operators, such as copy_, to_copy, convert_ or "
+            f"foreach_copy_, but is {getattr(op, '__name__', op)!r}. For a helper such as to or "
+            "start_copy, explain foreach_copy_ on the same tensors"
+        )
     args, kwargs = tree_map_only(Iterator, list, (args, kwargs))
     if any(map(is_foreign_wrapper, tree_leaves((args, kwargs)))):
         raise RuntimeError(

@@ -58,17 +58,18 @@ def test_dicts_match_by_key_and_ties_are_copied_once(places, copy):
 
 
 BAD_CALLS = {
-    r"only one of dst\['x'\] and src\['x'\] has \['a', 'b'\]": lambda x: (
+    r"dst\['x'\] lacks \['b'\], and src\['x'\] lacks \['a'\]": lambda x: (
         {"x": {"a": x}},
         {"x": {"b": x}},
     ),
-    r"only one of dst and src has \[1\]": lambda x: ([x], [x + 1, x + 1]),
+    "dst has length 1, but src has length 2": lambda x: ([x], [x + 1, x + 1]),
     r"dst\[1\] is a Tensor, but src\[1\] is a NoneType": lambda x: ([x, x[:0]], [x + 1, None]),
     "Pass state_dicts": lambda x: (torch.nn.Linear(1, 1), torch.nn.Linear(1, 1)),
     "does not broadcast": lambda x: ([x[:2], x[2:]], [x[:2] + 1, x[:3] + 1]),
     "writes memory that another uses": lambda x: ([x[:2], x[2:]], [x[:2] + 1, x[:2]]),
     "one entry writes": lambda x: ([x, x], [x + 1, x + 2]),
-    r"srcs\[0\] would record a gradient": lambda x: (x, (x + 1).requires_grad_()),
+    r"src\['a'\] is a vector of 3, .* dst\['a'\]": lambda x: ({"a": x}, {"a": x[:3] + 1}),
+    r"src would record a gradient": lambda x: (x, (x + 1).requires_grad_()),
 }
 
 

@@ -13,7 +13,7 @@ def two(value):
 
 def test_foreach_copy_keeps_the_order_and_checks_first():
     x, y, wrapped = torch.zeros(2), torch.ones(2), two(0.0)
-    with pytest.raises(RuntimeError, match=r"srcs\[2\] is 3"):
+    with pytest.raises(RuntimeError, match=r"srcs\[2\] is a vector of 3"):
         blit.foreach_copy_([x, wrapped, x], [y, two(5.0), torch.ones(3)])
     assert (x.sum(), wrapped.a.sum()) == (0, 0)
     blit.foreach_copy_([x, wrapped], [y, x])

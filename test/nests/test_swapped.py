@@ -62,7 +62,8 @@ def test_names_and_shapes_must_match_unless_not_strict():
         assert (a[0].bias[0], a[1].bias[0], bias[0]) == (2, 1, 1)
     for b, strict, message in [
         ({"0.bias": bias}, True, r"b lacks \['0.weight'"),
-        ({"module.0.bias": bias}, False, "which a lacks"),
+        ({"module.0.bias": bias}, False, "which a lacks. .* pass b.module"),
+        ([bias], False, "lists by position"),
         ({"0.bias": bias, "1.bias": bias.view(1, 3)}, False, r"a\['1.bias'\] has shape \(3,\)"),
     ]:
         with pytest.raises(RuntimeError, match=message), blit.swapped(a, b, strict=strict):

@@ -128,15 +128,28 @@ def test_out_is_written_again(device):
 def test_an_out_that_does_not_match_is_not_written():
     x, one = torch.zeros(3), torch.ones(3)
     for out, obj, options, message in [
-        ({"a": x}, {"b": one}, {}, "out is not built like"),
-        ([x, x[:2].clone()], [one, one], {}, r"out\[1\] is \(2,\)"),
-        ([x], [one], {"dtype": torch.half}, r"out\[0\] is \(3,\) torch.float32"),
+        ({"a": x}, {"b": one}, {}, r"out lacks \['b'\], and obj lacks \['a'\]"),
+        ({}, dict.fromkeys("abcdefg", one), {}, r"out lacks \[.*'e'\] and 2 more\. "),
+        ([x], {"a": one}, {}, "out is a list, but obj is a dict"),
+        ([x, x[:2].clone()], [one, one], {}, r"out\[1\] has shape \(2,\), but its source has"),
+        ([x], [one], {"dtype": torch.half}, "float32, but the result would be torch.float16"),
+        ([x, x.to("meta")], [one, one], {}, r"out\[1\] is on the meta device"),
+        ({"a": nn.Parameter(x)}, {"a": one}, {}, r"blit\.to: out\['a'\]"),
+        (nn.ReLU(), {}, {}, r"out is a ReLU\. Pass its state_dict"),
         ([x, x], [one, one + 1], {}, r"out\[1\] is tied"),
         (nn.ReLU(), nn.ReLU(), {}, "moves in place"),
     ]:
         with pytest.raises(RuntimeError, match=message):
             blit.to(obj, out=out, **options)
     assert x.tolist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize("call", [blit.to, blit.pack])
+def test_an_iterator_or_a_view_of_a_dict_is_refused(call):
+    model = nn.Linear(1, 1)
+    for obj in (model.parameters(), model.state_dict().values(), model.state_dict().items()):
+        with pytest.raises(RuntimeError, match="Pass a list of its items"):
+            call(obj)
 
 
 @needs_gpu

@@ -65,5 +65,5 @@ def test_it_can_leave_the_gpu_without_its_parameters(capturable):
 
 def test_it_takes_no_out():
     optimizer = optim.SGD(nn.Linear(1, 1).parameters())
-    with pytest.raises(RuntimeError, match="an optimizer moves in place"):
+    with pytest.raises(RuntimeError, match="SGD, which moves in place"):
         blit.to(optimizer, "cpu", out=optimizer)

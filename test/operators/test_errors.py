@@ -28,7 +28,7 @@ BAD_CALLS = {
     "copy_: src is 1 x 3 x 5, which does not broadcast": lambda x: blit.copy_(
         x, x.new_ones(1, 3, 5)
     ),
-    "copy_: src is 2, which does not broadcast": lambda x: blit.copy_(x[:0], x.new_ones(2)),
+    "copy_: src is a vector of 2, which does not": lambda x: blit.copy_(x[:0], x.new_ones(2)),
     "copy_: src has layout Sparse": lambda x: blit.copy_(x, torch.ones_like(x).to_sparse()),
     "copy_: dst has layout SparseCsr": lambda x: blit.copy_(x.to_sparse_csr(), x),
     "copy_: src is a nested tensor": lambda x: blit.copy_(
@@ -78,6 +78,13 @@ BAD_CALLS = {
     "foreach_copy_: srcs[0] reaches past its storage of 67 bytes": lambda x: blit.foreach_copy_(
         [x], [shrunk(x, offset=2)]
     ),
+    "foreach_copy_: srcs['w'] is 5 x 3, which does not broadcast to dsts['w']": lambda x: (
+        blit.foreach_copy_({"w": x}, {"w": x.t()})
+    ),
+    "foreach_fill_: dsts is a ReLU. For a model's": lambda x: blit.foreach_fill_(
+        torch.nn.ReLU(), 0
+    ),
+    "foreach_fill_: dsts[0] is a tuple, not a tensor": lambda x: blit.foreach_fill_([(x, x)], 0),
     "foreach_swap_: a[0] is 'w', not a tensor": lambda x: blit.foreach_swap_({"w": x}, [x + 1]),
     "foreach_fill_: dsts[1] is None": lambda x: blit.foreach_fill_([x, None], 1),
     "copy_blocks_: srcs[0] is 1": lambda x: blit.copy_blocks_(x, [1], [0], [0], dim=0),
@@ -90,7 +97,9 @@ BAD_CALLS = {
     "fill_: value 100000 does not fit in dst, which is float16": lambda x: blit.fill_(
         x.view(torch.half), 1e5
     ),
-    "fill_: value must have one element, but is 2": lambda x: blit.fill_(x, x.new_ones(2)),
+    "fill_: value must have one element, but is a vector of 2": lambda x: blit.fill_(
+        x, x.new_ones(2)
+    ),
     "fill_: value reaches past its storage": lambda x: blit.fill_(x, freed(x[0, 0])),
     "add_: dst is bool": lambda x: blit.add_(x.view(torch.bool), 1),
     "add_: value is complex, but dst is float32": lambda x: blit.add_(x, 1j),

@@ -134,7 +134,7 @@ BAD_CALLS = {
     "src is float64, but must be": lambda q, s, x: (q, s, x.double(), None, [3]),
     "block is empty": lambda q, s, x: (q, s, x, None, []),
     "scale is 4 x 2, but src's blocks are 4 x 3": lambda q, s, x: (q, s, x, None, [2]),
-    "dst is 4 x 6, but src is 6": lambda q, s, x: (q, s, x[0], None, [3]),
+    "dst is 4 x 6, but src is a vector of 6": lambda q, s, x: (q, s, x[0], None, [3]),
     "twin is 6 x 4, but src is 4 x 6": lambda q, s, x: (q, s, x, q.t().clone(), [3]),
     "twin is float32, but must be int8": lambda q, s, x: (q, s, x, x + 1, [3]),
     "twin overlaps dst": lambda q, s, x: (q, s, x, q, [3]),

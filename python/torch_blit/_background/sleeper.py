@@ -11,6 +11,7 @@ from torch.optim import Optimizer
 from torch_blit._background.belongings import Belonging, belongings
 from torch_blit._background.relocation import Relocation, has_plain_memory, storage_key
 from torch_blit._nests.weights import fsdp_parts
+from torch_blit._wording import a_kind
 
 _HOST = torch.device("cpu")
 
@@ -36,7 +37,7 @@ class Sleeper:
         for position, owner in enumerate(owners):
             if not isinstance(owner, (Module, Optimizer)):
                 raise RuntimeError(
-                    f"blit.Sleeper: argument {position} is a {type(owner).__name__}, "
+                    f"blit.Sleeper: argument {position} is {a_kind(owner)}, "
                     "not a Module or an Optimizer"
                 )
         self._owners = owners

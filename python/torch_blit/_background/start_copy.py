@@ -9,6 +9,7 @@ from torch import Tensor
 import torch_blit._library  # noqa: F401
 from torch_blit._nests.matching import matched
 from torch_blit._nests.pairs import shards
+from torch_blit._nests.paths import name_entries
 from torch_blit._ops.wrappers import is_dtensor
 from torch_blit._packing.tensor import (
     PackedTensor,
@@ -53,8 +54,8 @@ def _open_packed(dsts: list[Tensor], srcs: list[Tensor]) -> list[int]:
         dst, src = dsts[i], srcs[i]
         if torch.is_grad_enabled() and (dst.requires_grad or src.requires_grad):
             raise RuntimeError(
-                f"blit.start_copy: entry {i} would record a gradient. Detach it, or call this "
-                "under torch.no_grad()"
+                f"blit.start_copy: the copy of srcs[{i}] would record a gradient. Detach both "
+                "sides, or call this under torch.no_grad()"
             )
         if not can_unpack_into(dst, src):
             raise RuntimeError(
@@ -71,7 +72,7 @@ def start_copy(dst: Any, src: Any) -> Work:
     It follows the work that the current stream holds now, and runs beside what is queued later.
     Until `wait`, `src` must not be written nor `dst` touched.
     """
-    dsts, srcs = matched("start_copy", dst, src)
+    dsts, srcs, paths = matched("start_copy", dst, src)
     sharded = []
     for i in [i for i, to in enumerate(dsts) if is_dtensor(to)]:
         to = dsts[i]
@@ -79,6 +80,10 @@ def start_copy(dst: Any, src: Any) -> Work:
         if to.shape == srcs[i].shape and not wants_gradient:
             sharded.append(to)
             dsts[i], srcs[i] = shards(to, srcs[i])
-    work = Work(_ScriptWork(dsts, srcs, _open_packed(dsts, srcs)))
+    try:
+        work = Work(_ScriptWork(dsts, srcs, _open_packed(dsts, srcs)))
+    except RuntimeError as error:
+        name_entries(error, "start_copy", ("dst", "src"), paths)
+        raise
     torch.autograd.graph.increment_version(sharded)
     return work

@@ -9,10 +9,18 @@ from torch.nn import Module
 from torch.optim import Optimizer
 
 from torch_blit._nests.containers import Attribute, flatten
-from torch_blit._nests.paths import Path, holds_tensors, opened_alike, path_text
+from torch_blit._nests.paths import (
+    Path,
+    difference,
+    holds_tensors,
+    name_entries,
+    opened_alike,
+    path_text,
+)
 from torch_blit._nests.request import Request
 from torch_blit._nests.views import Spans, has_address, view_key
 from torch_blit._ops.lists import foreach_copy_
+from torch_blit._wording import a_kind
 
 
 class _Match:
@@ -27,10 +35,15 @@ class _Match:
     def _visit(self, out: Any, obj: Any, path: Path) -> None:
         if isinstance(obj, Tensor) and isinstance(out, Tensor):
             self.tensors.append((path, out, obj))
-        elif isinstance(obj, Module) or isinstance(out, Module):
-            raise RuntimeError("blit.to: a Module moves in place, so it takes no out")
-        elif isinstance(obj, Optimizer) or isinstance(out, Optimizer):
-            raise RuntimeError("blit.to: an optimizer moves in place, so it takes no out")
+        elif isinstance(obj, (Module, Optimizer)):
+            raise RuntimeError(
+                f"blit.to: {path_text('obj', path)} is {a_kind(obj)}, which moves in place and "
+                "takes no out. To copy its tensors, pass its state_dict()"
+            )
+        elif isinstance(out, (Module, Optimizer)):
+            raise RuntimeError(
+                f"blit.to: {path_text('out', path)} is {a_kind(out)}. Pass its state_dict()"
+            )
         elif id(obj) in self._open:
             pass
         elif nodes := opened_alike(out, obj):
@@ -43,9 +56,7 @@ class _Match:
             self._open.remove(id(obj))
         elif out is not obj:
             if holds_tensors((out, obj)):
-                raise RuntimeError(
-                    f"blit.to: {path_text('out', path)} is not built like its counterpart in obj"
-                )
+                raise RuntimeError(f"blit.to: {difference(('out', 'obj'), (out, obj), path)}")
             self.other_leaves_agree = False
 
 
@@ -75,32 +86,40 @@ def _refreshed(out: Any, obj: Any, seen: set[int]) -> Any:
     return out
 
 
-def _check_fit(path: Path, dst: Tensor, src: Tensor, request: Request) -> None:
+def _misfit(dst: Tensor, src: Tensor, request: Request) -> str | None:
+    """Why `dst` cannot stand for the result for `src`."""
+    if dst.shape != src.shape:
+        return f"has shape {tuple(dst.shape)}, but its source has {tuple(src.shape)}"
+    if dst.layout != src.layout:
+        return f"is {dst.layout}, but its source is {src.layout}"
+    if request.device not in (None, dst.device):
+        return f"is on {dst.device}, but device is {request.device}. Leave device out"
+    if dst.is_meta and not src.is_meta and request.device is None:
+        return "is on the meta device, which holds no values. Call to_empty() on its model first"
+    if request.dtype is not None and dst.dtype != request.dtype_for(src):
+        return f"is {dst.dtype}, but the result would be {request.dtype_for(src)}. Leave dtype out"
+    if not request.is_placed(dst, src):
+        return "is not pinned, but pin_memory is set. Pin it, or leave pin_memory out"
     wanted = request.format_for(src)
-    has_format = request.has_format(dst) or dst.is_contiguous(memory_format=wanted)
-    if (dst.shape, dst.layout) != (src.shape, src.layout) or not (
-        request.is_placed(dst, src) and has_format
-    ):
-        raise RuntimeError(
-            f"blit.to: {path_text('out', path)} is {tuple(dst.shape)} {dst.dtype} on {dst.device}, "
-            f"unlike the result for {tuple(src.shape)} {src.dtype} on {src.device}"
-        )
+    if not (request.has_format(dst) or dst.is_contiguous(memory_format=wanted)):
+        return f"does not have {wanted}. Leave memory_format out"
     if (
         request.dtype is None
         and dst.dtype != src.dtype
         and not torch.can_cast(src.dtype, dst.dtype)
     ):
-        raise RuntimeError(
-            f"blit.to: {path_text('out', path)} is {dst.dtype}, which cannot hold {src.dtype}. "
-            "To cast it all the same, pass dtype="
+        return (
+            f"is {dst.dtype}, which cannot hold {src.dtype}. To cast it all the same, pass dtype="
         )
+    return None
 
 
-def _distinct_pairs(match: _Match, request: Request) -> list[tuple[Tensor, Tensor]]:
+def _distinct_pairs(match: _Match, request: Request) -> list[tuple[Path, Tensor, Tensor]]:
     by_address: dict[int, list[tuple[Tensor, Tensor]]] = {}
     pairs = []
     for path, dst, src in match.tensors:
-        _check_fit(path, dst, src, request)
+        if misfit := _misfit(dst, src, request):
+            raise RuntimeError(f"blit.to: {path_text('out', path)} {misfit}")
         # Only tensors at one address can be tied, which spares the rest their view_key.
         neighbours = by_address.setdefault(dst.data_ptr() if has_address(dst) else id(dst), [])
         tied = [source for other, source in neighbours if view_key(other) == view_key(dst)]
@@ -111,19 +130,24 @@ def _distinct_pairs(match: _Match, request: Request) -> list[tuple[Tensor, Tenso
             )
         if not tied:
             neighbours.append((dst, src))
-            pairs += [] if dst is src else [(dst, src)]
+            pairs += [] if dst is src else [(path, dst, src)]
     return pairs
 
 
 def write_into(out: Any, obj: Any, request: Request) -> Any:
     match = _Match(out, obj)
-    pairs = _distinct_pairs(match, request)
+    found = _distinct_pairs(match, request)
     # A list of copies acts in order, but here every source is read first.
-    written = Spans(dst for dst, _ in pairs)
-    pairs = [(dst, src.clone() if written.meets(src) else src) for dst, src in pairs]
+    written = Spans(dst for _, dst, _ in found)
+    pairs = [(dst, src.clone() if written.meets(src) else src) for _, dst, src in found]
     strided = [pair for pair in pairs if pair[0].layout == torch.strided]
     dsts, srcs = ([pair[side] for pair in strided] for side in (0, 1))
-    foreach_copy_(dsts, srcs, non_blocking=request.non_blocking)
+    try:
+        foreach_copy_(dsts, srcs, non_blocking=request.non_blocking)
+    except RuntimeError as error:
+        paths = [path for path, dst, _ in found if dst.layout == torch.strided]
+        name_entries(error, "to", ("out", "obj"), paths)
+        raise
     for dst, src in pairs if len(strided) < len(pairs) else ():
         if dst.layout != torch.strided:
             dst.copy_(src.to(dst.device, dst.dtype))

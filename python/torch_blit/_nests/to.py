@@ -1,6 +1,6 @@
 """`.to()` for tensors, nests, Modules and optimizers, as one batched move."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator, MappingView
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
@@ -17,6 +17,7 @@ from torch_blit._nests.views import has_storage, has_tangent, view_key
 from torch_blit._ops.lists import foreach_copy_
 from torch_blit._ops.tensors import as_device, as_dtype
 from torch_blit._packing.tensor import is_packed
+from torch_blit._wording import a_kind
 
 T = TypeVar("T")
 
@@ -86,6 +87,15 @@ def _move_nest(obj: Any, request: Request) -> Any:
     return rebuild([results.get(id(leaf), leaf) for leaf in leaves])
 
 
+def refuse_iterator(op: str, obj: object) -> None:
+    """It is no nest, so it would come back as it is, with nothing said."""
+    if isinstance(obj, (Iterator, MappingView)):
+        raise RuntimeError(
+            f"blit.{op}: obj is {a_kind(obj)}. Pass a list of its items, or the Module or dict "
+            "that they come from"
+        )
+
+
 def _resolved(device: torch.device | str | int | None) -> torch.device | None:
     if device is None:
         return None
@@ -112,6 +122,7 @@ def to(
     floats of 16 bits or more, and tied tensors stay tied. `out` is a nest of tensors to write into.
     Packed tensors come out as plain ones.
     """
+    refuse_iterator("to", obj)
     dtype = as_dtype("to", dtype)
     if isinstance(device, torch.dtype):
         if dtype is not None:

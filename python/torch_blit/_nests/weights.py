@@ -10,6 +10,8 @@ from torch.nn import Module
 
 from torch_blit._nests.views import has_address, has_tangent, view_key
 from torch_blit._ops.wrappers import is_foreign_wrapper
+from torch_blit._packing.tensor import is_packed
+from torch_blit._wording import brief, some_of
 
 Weights = Module | Mapping[Any, Tensor] | Iterable[Tensor]
 
@@ -75,7 +77,9 @@ class Side:
         """For each key, all those of the same tensor, in order."""
         for key, tensor in self.tensors.items():
             if not isinstance(tensor, Tensor):
-                raise RuntimeError(f"blit.swapped: {name}[{key!r}] is {tensor!r}, not a tensor")
+                raise RuntimeError(
+                    f"blit.swapped: {name}[{key!r}] is {brief(tensor)}, not a tensor"
+                )
             self.ties[key] = self._keys_by_view.setdefault(view_key(tensor), [])
             self.ties[key].append(key)
         self.memory = {key: _memory_of(tensor) for key, tensor in self.tensors.items()}
@@ -90,8 +94,8 @@ class Side:
         for prefix, part in () if self.module is None else self.module.named_modules():
             if any(type(value) is torch.ScriptObject for value in vars(part).values()):
                 raise RuntimeError(
-                    f"blit.swapped: {self.name} has packed weights in {prefix!r}, which cannot be "
-                    "swapped. Pass a dict of the other weights as b, with strict=False"
+                    f"blit.swapped: {self.name} has quantized, packed weights in {prefix!r}, which "
+                    "cannot be swapped. Pass a dict of the other weights as b, with strict=False"
                 )
 
     def keys_by_name(self) -> dict[Any, Any]:
@@ -134,6 +138,14 @@ class Side:
                     self._container[key] = tensor
 
 
+def _advice(a: Side, b: Side, unknown: Any) -> str:
+    if any(isinstance(key, str) != isinstance(unknown, str) for key in a.tensors):
+        return "Modules and dicts match by name, and lists by position. Pass two of one sort"
+    if any(f"module.{key}" in b.tensors for key in a.tensors):
+        return "If b wraps the model, as AveragedModel and DDP do, pass b.module"
+    return "Each name in b must be in a"
+
+
 def _counterparts(a: Side, b: Side) -> dict[Any, Any]:
     """From keys of `a` to keys of `b`."""
     if all(key in a.tensors for key in b.tensors):
@@ -145,9 +157,8 @@ def _counterparts(a: Side, b: Side) -> dict[Any, Any]:
             found.setdefault(in_a[name], key)
             known.update(b.ties[key] if b.module is not None else [key])
     if unknown := [key for key in b.tensors if key not in known]:
-        raise RuntimeError(
-            f"blit.swapped: b has {unknown[:5]}, which a lacks. Each name in b must be in a"
-        )
+        advice = _advice(a, b, unknown[0])
+        raise RuntimeError(f"blit.swapped: b has {some_of(unknown)}, which a lacks. {advice}")
     return found
 
 
@@ -167,6 +178,10 @@ def matched_keys(a: Side, b: Side, strict: bool) -> list[tuple[Any, Any]]:
                 f"blit.swapped: a[{key!r}] has shape {tuple(tensor.shape)}, "
                 f"but b[{counterparts[key]!r}] has {tuple(other.shape)}"
             )
+        if is_packed(tensor) or is_packed(other):
+            raise RuntimeError(
+                f"blit.swapped: {key!r} is packed, and so is read-only. Unpack it with blit.to"
+            )
         if any(is_foreign_wrapper(each) or each.is_quantized for each in (tensor, other)):
             raise RuntimeError(
                 f"blit.swapped: {key!r} is quantized, or another wrapper subclass, and cannot be "
@@ -175,5 +190,7 @@ def matched_keys(a: Side, b: Side, strict: bool) -> list[tuple[Any, Any]]:
         pairs.setdefault(a.ties[key][0], (key, counterparts[key]))
     missing = [key for key in a.tensors if a.ties[key][0] not in pairs]
     if strict and missing:
-        raise RuntimeError(f"blit.swapped: b lacks {missing[:5]}. strict=False leaves those alone")
+        raise RuntimeError(
+            f"blit.swapped: b lacks {some_of(missing)}. strict=False leaves those alone"
+        )
     return list(pairs.values())

@@ -26,8 +26,8 @@ _Shipment: Any = torch.classes.blit._Shipment
 def refuse_gradients(block: Block, _gradient: Tensor | None = None) -> NoReturn:
     raise RuntimeError(
         f"blit.offload: the weights of {block.name!r} are streamed, and cannot get gradients. "
-        "Run the model under torch.no_grad(), or call requires_grad_(False) on it and train "
-        "under half of it, such as an adapter"
+        "For inference, use torch.no_grad(). For training, call model.requires_grad_(False) and "
+        "add an adapter, whose weights must be less than half of the blocks' bytes"
     )
 
 

@@ -1,6 +1,7 @@
 """Runs a model that is larger than the GPU."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch.nn import Module
@@ -11,6 +12,7 @@ from torch_blit._offload.arrangement import Arrangement, Settings
 from torch_blit._offload.detour import is_part_of_an_offloaded_model
 from torch_blit._offload.streamer import Streamer
 from torch_blit._offload.survey import has_forward
+from torch_blit._wording import a_kind
 
 import_after("torch._dynamo", "torch_blit._offload.uncompiled")
 
@@ -26,7 +28,7 @@ class Offloading:
         self._streamer = streamer
 
     def remove(self) -> None:
-        """Makes the model an ordinary one on the CPU again."""
+        """Makes the model an ordinary one on the CPU again. Packed weights stay packed."""
         self._streamer.remove()
 
     def __repr__(self) -> str:
@@ -38,7 +40,8 @@ class Offloading:
         names = ", ".join(resident[:6]) + (", ..." if len(resident) > 6 else "")
         streamed = sum(block.bytes for block in plan.streamed)
         taken = plan.resident_bytes + plan.buffer_bytes + plan.unpacking_bytes
-        manner = (", packed" if plan.unpacking_bytes else "") + (", pinned" if settings.pin else "")
+        is_pinned = settings.pin and settings.device.type == "cuda"
+        manner = (", packed" if plan.unpacking_bytes else "") + (", pinned" if is_pinned else "")
         return (
             f"{model}, offloaded to {settings.device}\n"
             f"  resident: {_in_mib(plan.resident_bytes)}, with {len(resident)} of "
@@ -65,11 +68,17 @@ def _checked_device(given: torch.device | str | int) -> torch.device:
 
 
 def _checked_blocks(model: Module, given: Iterable[Module]) -> list[Module]:
-    blocks, parts = list(given), set(model.modules())
+    blocks: list[Any] = [given] if isinstance(given, (type, str)) else list(given)
+    parts = set(model.modules())
     inner = {part for b in blocks if isinstance(b, Module) for part in b.modules() if part is not b}
     for position, block in enumerate(blocks):
-        start = f"blit.offload: blocks[{position}], a {type(block).__name__},"
-        if not isinstance(block, Module) or block not in parts:
+        start = f"blit.offload: blocks[{position}], {a_kind(block)},"
+        if not isinstance(block, Module):
+            raise RuntimeError(
+                f"{start} is not one of the model's Modules. Pass the Modules themselves, as in "
+                "blocks=model.layers, and not their names or classes"
+            )
+        if block not in parts:
             raise RuntimeError(f"{start} is not one of the model's Modules")
         if not has_forward(block):
             raise RuntimeError(f"{start} has no forward. Pass the Modules in it")
@@ -94,7 +103,7 @@ def offload(
     streamed weights, which helps a host with few cores.
     """
     if not isinstance(model, Module):
-        raise RuntimeError(f"blit.offload: model is a {type(model).__name__}, not a Module")
+        raise RuntimeError(f"blit.offload: model is {a_kind(model)}, not a Module")
     if budget is not None and (isinstance(budget, bool) or not isinstance(budget, (int, float))):
         raise RuntimeError(f"blit.offload: budget must be a number of bytes, but is {budget!r}")
     if any(map(is_part_of_an_offloaded_model, model.modules())):

@@ -7,25 +7,39 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd.graph import increment_version
+from torch.nn import Module
 
 from torch_blit._explain import explain
 from torch_blit._nests.matching import matched
+from torch_blit._nests.paths import name_entries
 from torch_blit._nests.views import Spans
 from torch_blit._ops.binding import called_directly
 from torch_blit._ops.sequences import as_indices
 from torch_blit._ops.tensors import Number, as_number, copy_
 from torch_blit._ops.wrappers import is_foreign_wrapper
 from torch_blit._packing.tensor import can_unpack_into, is_packed, refuse, unpack_into
+from torch_blit._wording import a_kind, brief
 
 _ops = torch.ops.blit
 Pair = tuple[Tensor, Tensor]
+_PASS_WEIGHTS = "For a model's weights, pass state_dict().values()"
 
 
 def listed(op: str, name: str, tensors: Iterable[Tensor]) -> list[Tensor]:
     # A tensor is iterable, and would be taken for the list of its rows.
     if isinstance(tensors, Tensor):
         raise RuntimeError(f"blit.{op}: {name} must be a list of tensors, but is one tensor")
+    if isinstance(tensors, Module) and not isinstance(tensors, Iterable):
+        raise RuntimeError(f"blit.{op}: {name} is {a_kind(tensors)}. {_PASS_WEIGHTS}")
     return list(tensors)
+
+
+def _advice(entry: object) -> str:
+    if isinstance(entry, str):
+        return ". For a dict, pass its values()"
+    if isinstance(entry, (list, tuple)):
+        return ". Pass one flat list"
+    return f". {_PASS_WEIGHTS}" if isinstance(entry, Module) else ""
 
 
 def check_entries(op: str, **lists: list[Tensor]) -> None:
@@ -33,7 +47,9 @@ def check_entries(op: str, **lists: list[Tensor]) -> None:
     for name, entries in lists.items():
         for position, entry in enumerate(entries):
             if not isinstance(entry, Tensor):
-                raise RuntimeError(f"blit.{op}: {name}[{position}] is {entry!r}, not a tensor")
+                raise RuntimeError(
+                    f"blit.{op}: {name}[{position}] is {brief(entry)}, not a tensor{_advice(entry)}"
+                )
 
 
 def _stand_ins(dst: Tensor, src: Tensor) -> Pair:
@@ -91,7 +107,12 @@ def foreach_copy_(
 ) -> None:
     """`copy_` for each pair, with the result of that loop, in few steps. Dicts match by key."""
     if isinstance(dsts, Mapping) or isinstance(srcs, Mapping):
-        dsts, srcs = matched("foreach_copy_", dsts, srcs)
+        dsts, srcs, paths = matched("foreach_copy_", dsts, srcs)
+        try:
+            return foreach_copy_(dsts, srcs, non_blocking=non_blocking)
+        except RuntimeError as error:
+            name_entries(error, "foreach_copy_", ("dsts", "srcs"), paths)
+            raise
     to, of = listed("foreach_copy_", "dsts", dsts), listed("foreach_copy_", "srcs", srcs)
     if called_directly("call_pairwise", "blit::foreach_copy_", to, of, non_blocking):
         return

@@ -10,6 +10,7 @@ from torch_blit._ops.binding import called_directly
 from torch_blit._ops.lists import check_entries, listed
 from torch_blit._ops.tensors import as_number
 from torch_blit._ops.wrappers import is_dtensor
+from torch_blit._wording import brief
 
 _ops = torch.ops.blit
 
@@ -18,7 +19,7 @@ def _as_factor(op: str, name: str, factor: Tensor | float | None) -> Tensor | No
     if factor is None or isinstance(factor, Tensor):
         return factor
     if not isinstance(factor, numbers.Real):
-        raise RuntimeError(f"blit.{op}: {name} is {factor!r}, not a tensor or a real number")
+        raise RuntimeError(f"blit.{op}: {name} is {brief(factor)}, not a tensor or a real number")
     return torch.tensor(as_number(factor), dtype=torch.float32, device="cpu")
 
 
@@ -45,7 +46,9 @@ def _as_seed(
     if seed is None or isinstance(seed, Tensor):
         return seed
     if not isinstance(seed, numbers.Integral) or not -(2**63) <= int(seed) < 2**64:
-        raise RuntimeError(f"blit.{op}: seed is {seed!r}, not a tensor or an integer of 64 bits")
+        raise RuntimeError(
+            f"blit.{op}: seed is {brief(seed)}, not a tensor or an integer of 64 bits"
+        )
     return torch.tensor((int(seed) + 2**63) % 2**64 - 2**63, dtype=torch.int64, device="cpu")
 
 

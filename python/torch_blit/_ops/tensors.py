@@ -62,8 +62,11 @@ def peer_copy_(dst: Tensor, src: Tensor, *, non_blocking: bool = False) -> Tenso
 
 def as_device(op: str, device: torch.device | str | int) -> torch.device:
     if isinstance(device, torch.dtype | Tensor):  # Tensor.to takes these in that place.
-        kind = type(device).__name__
-        raise RuntimeError(f"blit.{op}: device is a {kind}. Pass device= and dtype= by name")
+        example = ", as in device=other.device" if isinstance(device, Tensor) else ""
+        raise RuntimeError(
+            f"blit.{op}: device is a {type(device).__name__}. Pass device= and dtype= by "
+            f"name{example}"
+        )
     return torch.device(device)
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import Module, Parameter
 
 from torch_blit._nests.containers import flatten
-from torch_blit._nests.to import to
+from torch_blit._nests.to import refuse_iterator, to
 from torch_blit._nests.views import has_storage, view_key
 from torch_blit._offload.detour import is_part_of_an_offloaded_model
 from torch_blit._ops.tensors import to_copy
@@ -68,6 +68,7 @@ def pack(obj: T, *, pin_memory: bool = False) -> T:
     to the host as they are. A packed tensor is read-only. It can be copied from and offloaded, and
     then the link carries the packed bytes. `to` unpacks it.
     """
+    refuse_iterator("pack", obj)
     leaves: list[Any] = []
     rebuild = flatten(obj, leaves)
     modules = dict.fromkeys(leaf for leaf in leaves if isinstance(leaf, Module))

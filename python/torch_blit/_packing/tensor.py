@@ -17,8 +17,9 @@ _OWN_ATTRIBUTES = ("_bytes", "_is_param")
 def refuse(what: object) -> NoReturn:
     raise RuntimeError(
         f"blit.pack: a packed tensor is read-only and can only be copied from, so {what} cannot "
-        "take it. Unpack it first with blit.to(tensor, device) or blit.to(model, device), or run "
-        "the model under blit.offload"
+        "take it. Unpack it with blit.to(tensor) or blit.to(model). If the model is offloaded, "
+        "call remove() on what blit.offload returned before that. A packed model runs only under "
+        "blit.offload"
     )
 
 

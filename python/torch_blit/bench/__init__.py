@@ -122,7 +122,8 @@ def run(arguments: argparse.Namespace, tables: list[Table] = TABLES) -> None:
     selected = _selected(arguments, tables)
     if not selected:
         raise SystemExit(
-            "No case to run. `bench --list` names them all, and `peers` needs two GPUs."
+            "No case to run here. `bench --list` names the cases. Most tables need a GPU, and "
+            "`peers` needs two."
         )
     if arguments.list:
         for table, cases in selected:

@@ -5,6 +5,7 @@ import json
 import runpy
 import subprocess
 import sys
+import tempfile
 
 import pytest
 import torch
@@ -48,6 +49,11 @@ def test_an_example_gives_pytorchs_numbers(device, example, library, monkeypatch
     monkeypatch.setattr(sys, "argv", [example, "--small", "--device", device])
     runpy.run_path(str(EXAMPLES / f"{example}.py"), run_name="__main__")
     assert "same results" in capsys.readouterr().out
+
+
+def test_the_example_with_two_processes(device):
+    arguments = [sys.executable, EXAMPLES / "share_weights.py", "--small", "--device", device]
+    assert "same results" in subprocess.check_output(arguments, text=True)
 
 
 @pytest.mark.parametrize("prepare", [pytest.param(p, id=name) for name, _, p in programs.PROGRAMS])
@@ -171,6 +177,28 @@ def test_the_examples_in_the_manual(page, floor):
     assert (results.failed, results.attempted > floor) == (0, True)
 
 
+def follow(recipe, **names):
+    names |= {"torch": torch, "blit": blit, "tempfile": tempfile}
+    text = (ROOT / "docs" / "guide.md").read_text().split(f"## {recipe}\n")[1].split("\n## ")[0]
+    snippets = doctest.DocTestParser().get_doctest(text, names, recipe, None, None)
+    results = doctest.DocTestRunner().run(snippets)
+    assert (results.failed, results.attempted > 1) == (0, True)
+
+
+def test_the_recipe_for_saving_keeps_the_statistics_from_before_the_step(device):
+    model = torch.nn.Sequential(torch.nn.Linear(64, 8), torch.nn.BatchNorm1d(8)).to(device)
+    before = blit.to(model.state_dict(), "cpu", copy=True)
+    snapshot = {name: torch.full_like(tensor, -1) for name, tensor in before.items()}
+    optimizer = torch.optim.SGD(model.parameters())
+    dst, src = torch.empty(2**12, 2**12), torch.ones(2**12, 2**12, device=device).t()
+    for _ in range(20):  # So that the forward pass comes before the download.
+        blit.start_copy(dst, src)
+    names = {"model": model, "device": device, "snapshot": snapshot, "optimizer": optimizer}
+    follow("Save while training goes on", **names)
+    assert model[1].num_batches_tracked == 1
+    torch.testing.assert_close(snapshot, dict(before), rtol=0, atol=0)
+
+
 @pytest.mark.parametrize(
     "recipe",
     [
@@ -189,11 +217,7 @@ def test_a_recipe_leaves_a_llama_as_it_was(device, recipe):
     )
     model, tokens = transformers.LlamaForCausalLM(config).to(device), torch.arange(9, device=device)
     parameters, logits = list(model.parameters()), model(tokens[None]).logits
-    names = {"torch": torch, "blit": blit, "device": device, "model": model}
-    text = (ROOT / "docs" / "guide.md").read_text().split(f"## {recipe}\n")[1].split("\n## ")[0]
-    snippets = doctest.DocTestParser().get_doctest(text, names, recipe, None, None)
-    results = doctest.DocTestRunner().run(snippets)
-    assert (results.failed, results.attempted > 1) == (0, True)
+    follow(recipe, model=model, device=device)
     assert torch.equal(model(tokens[None]).logits, logits)
     assert list(map(id, model.parameters())) == list(map(id, parameters))
 

@@ -1,7 +1,8 @@
 """Installs the committed source as a wheel, an sdist, a git URL and an editable checkout.
 
-Each goes into a fresh environment outside the checkout and runs the demo there. The environments
-borrow the running Python's PyTorch. With ccache, the four builds cost about one.
+Each goes into a fresh environment outside the checkout and makes a copy there. The wheel also runs
+the demo. The environments borrow the running Python's PyTorch. With ccache, the four builds cost
+about one.
 """
 
 import os
@@ -15,13 +16,16 @@ from environment import create
 
 ROOT = Path(__file__).resolve().parent.parent
 INSPECT = """
-import pathlib, sys, torch_blit
+import pathlib, sys, torch
+assert torch.ops.blit._is_enabled(), "TORCH_BLIT=1 was not read"
+import torch_blit
+matrix = torch.arange(12).view(3, 4).t()
+assert torch_blit.to({"a": matrix}, copy=True)["a"].equal(matrix)
 package = pathlib.Path(torch_blit.__file__).parent
 assert package.is_relative_to(sys.argv[1]), f"imported from {package}"
 for name in ("py.typed", "include/torch_blit/ops.h", "share/cmake/TorchBlit/TorchBlitConfig.cmake"):
     assert (package / name).exists(), f"{name} is missing"
 """
-SWITCHED_ON = "import torch; assert torch.ops.blit._is_enabled()"
 
 
 def run(*command: str | Path, cwd: Path) -> None:
@@ -39,11 +43,13 @@ def check(name: str, work: Path, *install: str | Path, home: Path | None = None)
     if "--no-build-isolation" in install:  # The setuptools that comes with Python 3.11 is too old.
         run(python, "-m", "pip", "install", "setuptools>=70.1", cwd=folder)
     run(python, "-m", "pip", "install", "--no-deps", "--no-cache-dir", *install, cwd=folder)
-    run(python, "-c", INSPECT, home or folder, cwd=folder)
-    run("env", "TORCH_BLIT=1", python, "-c", SWITCHED_ON, cwd=folder)
+    run("env", "TORCH_BLIT=1", python, "-c", INSPECT, home or folder, cwd=folder)
+    print(f"{name}: installed, and it works", flush=True)
+
+
+def run_demo(folder: Path) -> None:
     examples = shutil.copytree(ROOT / "examples", folder / "examples")
-    run(python, examples / "demo.py", "--small", cwd=folder)
-    print(f"{name}: installed, and the demo ran", flush=True)
+    run(folder / "bin" / "python", examples / "demo.py", "--small", cwd=folder)
 
 
 def main() -> None:
@@ -61,6 +67,7 @@ def main() -> None:
             build = f"import setuptools.build_meta as m; m.build_{kind}({str(dist)!r})"
             run(sys.executable, "-c", build, cwd=source)
         check("wheel", work, *dist.glob("*.whl"))
+        run_demo(work / "wheel")
         check("sdist", work, "--no-build-isolation", *dist.glob("*.tar.gz"))
         check("git", work, f"git+{source.as_uri()}")  # This one under pip's build isolation.
         check("editable", work, "--no-build-isolation", "--editable", source, home=source)

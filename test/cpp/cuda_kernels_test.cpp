@@ -86,19 +86,25 @@ void check_pairs(Action action, DType to, DType from, const Launch& launch) {
     const Sample dst(random, shape, to);
     const Sample src(random, random.one_in(8) ? random.reshape(shape) : shape, from);
     const Pair pair{dst.layout, src.layout, dst.layout.count()};
-    const Bytes dst_after = dst.after_copy(src.layout, pair.count);
-    const Bytes src_after =
-        action == Action::Swap ? src.after_copy(dst.layout, pair.count) : src.memory;
     const cuda::Tuning tuning = random_tuning(random);
-    std::string plans;
     const cuda::WalkLimits limits{.min_tile_count = random.pick({1, 500})};
+    const size_t reached_before = reached.size();
+    std::vector<Plan> plans;
     (action == Action::Swap ? plan_swap : plan_copy)(pair, {}, [&](Plan& plan) {
       cuda::choose_walk(plan, limits);
       reached.insert(plan.walk);
-      plans += to_string(plan);
-      launch(plan, Launcher{nullptr, tuning});
+      plans.push_back(plan);
     });
-    ASSERT_TRUE(dst.memory == dst_after && src.memory == src_after) << plans;
+    if (i >= kCases && reached.size() == reached_before) continue;  // Only a rare walk is wanted.
+    const Bytes dst_after = dst.after_copy(src.layout, pair.count);
+    const Bytes src_after =
+        action == Action::Swap ? src.after_copy(dst.layout, pair.count) : src.memory;
+    std::string described;
+    for (const Plan& plan : plans) {
+      described += to_string(plan);
+      launch(plan, Launcher{nullptr, tuning});
+    }
+    ASSERT_TRUE(dst.memory == dst_after && src.memory == src_after) << described;
   }
   EXPECT_EQ(reached.size(), kWalks);
 }

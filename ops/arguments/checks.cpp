@@ -111,10 +111,10 @@ bool broadcasts(c10::SymIntArrayRef from, c10::SymIntArrayRef to) {
   return fits;
 }
 
-void check_broadcast(Op op, const Argument& dst, const Argument& src) {
+void check_broadcast(Op op, const Argument& dst, const Argument& src, const char* advice) {
   BLIT_CHECK(op, broadcasts(src->sym_sizes(), dst->sym_sizes()), src, " is ",
              shape_text(src.tensor), ", which does not broadcast to ", dst, ", which is ",
-             shape_text(dst.tensor));
+             shape_text(dst.tensor), advice);
 }
 
 void check_swap(Op op, const Argument& a, const Argument& b) {

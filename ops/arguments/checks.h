@@ -51,7 +51,7 @@ void check_result_device(Op op, at::Device device);
 void check_copy(Op op, const Argument& dst, const Argument& src);
 void check_cast(Op op, at::ScalarType to, at::ScalarType from);
 bool broadcasts(c10::SymIntArrayRef from, c10::SymIntArrayRef to);
-void check_broadcast(Op op, const Argument& dst, const Argument& src);
+void check_broadcast(Op op, const Argument& dst, const Argument& src, const char* advice = "");
 void check_swap(Op op, const Argument& a, const Argument& b);
 void check_readable(Op op, const Argument& dst, const Argument& src);
 void check_not_packed(Op op, const Argument& argument);

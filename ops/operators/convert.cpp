@@ -10,24 +10,19 @@
 namespace blit::ops {
 namespace {
 
-void check_sides(Op op, const Argument& dst, const Argument& src) {
+void check_sides(Op op, const Argument& dst, const Argument& src,
+                 const char* advice_for_bytes = "") {
   check_scalable(op, dst);
   check_scalable(op, src);
   check_readable(op, dst, src);
-  check_broadcast(op, dst, src);
+  check_broadcast(op, dst, src, src->scalar_type() == at::kByte ? advice_for_bytes : "");
 }
 
 // One or both may have 4-bit codes.
 void check_sides_or_pairs(Op op, const Argument& dst, const Argument& src) {
-  if (!dst->defined() || !src->defined()) return check_sides(op, dst, src);
-  if (!has_pairs(dst.tensor) && !has_pairs(src.tensor)) {
-    BLIT_CHECK(op,
-               src->scalar_type() != at::kByte || src->is_nested() || dst->is_nested() ||
-                   broadcasts(src->sym_sizes(), dst->sym_sizes()),
-               src, " is ", shape_text(src.tensor), ", which does not broadcast to ", dst,
-               ", which is ", shape_text(dst.tensor),
-               ". If its bytes are 4-bit codes, pass src.view(torch.float4_e2m1fn_x2)");
-    return check_sides(op, dst, src);
+  if (!dst->defined() || !src->defined() || (!has_pairs(dst.tensor) && !has_pairs(src.tensor))) {
+    return check_sides(op, dst, src,
+                       ". If its bytes are 4-bit codes, pass src.view(torch.float4_e2m1fn_x2)");
   }
   for (const Argument& side : {dst, src})
     (has_pairs(side.tensor) ? check_pairs : check_scalable)(op, side);

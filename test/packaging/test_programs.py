@@ -10,6 +10,7 @@ import tempfile
 import pytest
 import torch
 from support import GPUS, ROOT, needs_gpu
+from support.serving import python
 
 import torch_blit as blit
 from torch_blit._tuning import tuned
@@ -52,8 +53,8 @@ def test_an_example_gives_pytorchs_numbers(device, example, library, monkeypatch
 
 
 def test_the_example_with_two_processes(device):
-    arguments = [sys.executable, EXAMPLES / "share_weights.py", "--small", "--device", device]
-    assert "same results" in subprocess.check_output(arguments, text=True)
+    done = python(EXAMPLES / "share_weights.py", "--small", "--device", device)
+    assert "same results" in done.stdout
 
 
 @pytest.mark.parametrize("prepare", [pytest.param(p, id=name) for name, _, p in programs.PROGRAMS])

@@ -18,6 +18,7 @@ from torch_blit._packing.tensor import (
     in_packed_order,
     refuse,
 )
+from torch_blit._wording import a_kind
 
 _MILLISECONDS_BETWEEN_SIGNALS = 20
 _ScriptWork: Any = torch.classes.blit._Work
@@ -60,7 +61,7 @@ def _open_packed(dsts: list[Tensor], srcs: list[Tensor]) -> list[int]:
         if not can_unpack_into(dst, src):
             raise RuntimeError(
                 f"blit.start_copy: srcs[{i}] is packed, so dsts[{i}] must be a plain tensor of its "
-                f"shape, {tuple(src.shape)}, but is a {type(dst).__name__} of {tuple(dst.shape)}"
+                f"shape, {tuple(src.shape)}, but is {a_kind(dst)} of {tuple(dst.shape)}"
             )
         dsts[i], srcs[i] = in_packed_order(dst, src), bytes_in(src)
     return positions

@@ -86,20 +86,24 @@ def _refreshed(out: Any, obj: Any, seen: set[int]) -> Any:
     return out
 
 
+def _misplacement(dst: Tensor, src: Tensor, request: Request) -> str:
+    if request.device not in (None, dst.device):
+        return f"is on {dst.device}, but device is {request.device}. Leave device out"
+    if request.dtype is not None and dst.dtype != request.dtype_for(src):
+        return f"is {dst.dtype}, but the result would be {request.dtype_for(src)}. Leave dtype out"
+    return "is not pinned, but pin_memory is set. Pin it, or leave pin_memory out"
+
+
 def _misfit(dst: Tensor, src: Tensor, request: Request) -> str | None:
     """Why `dst` cannot stand for the result for `src`."""
     if dst.shape != src.shape:
         return f"has shape {tuple(dst.shape)}, but its source has {tuple(src.shape)}"
     if dst.layout != src.layout:
         return f"is {dst.layout}, but its source is {src.layout}"
-    if request.device not in (None, dst.device):
-        return f"is on {dst.device}, but device is {request.device}. Leave device out"
     if dst.is_meta and not src.is_meta and request.device is None:
         return "is on the meta device, which holds no values. Call to_empty() on its model first"
-    if request.dtype is not None and dst.dtype != request.dtype_for(src):
-        return f"is {dst.dtype}, but the result would be {request.dtype_for(src)}. Leave dtype out"
     if not request.is_placed(dst, src):
-        return "is not pinned, but pin_memory is set. Pin it, or leave pin_memory out"
+        return _misplacement(dst, src, request)
     wanted = request.format_for(src)
     if not (request.has_format(dst) or dst.is_contiguous(memory_format=wanted)):
         return f"does not have {wanted}. Leave memory_format out"

@@ -132,7 +132,7 @@ def test_an_out_that_does_not_match_is_not_written():
         ({}, dict.fromkeys("abcdefg", one), {}, r"out lacks \[.*'e'\] and 2 more\. "),
         ([x], {"a": one}, {}, "out is a list, but obj is a dict"),
         ([x, x[:2].clone()], [one, one], {}, r"out\[1\] has shape \(2,\), but its source has"),
-        ([x], [one], {"dtype": torch.half}, "float32, but the result would be torch.float16"),
+        ([x], [one], {"dtype": torch.half}, r"out\[0\] is torch.float32, but .* torch.float16"),
         ([x, x.to("meta")], [one, one], {}, r"out\[1\] is on the meta device"),
         ({"a": nn.Parameter(x)}, {"a": one}, {}, r"blit\.to: out\['a'\]"),
         (nn.ReLU(), {}, {}, r"out is a ReLU\. Pass its state_dict"),

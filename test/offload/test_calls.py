@@ -333,9 +333,9 @@ def test_export_and_tracing_are_refused(device, way):
     model = Stack()
     resident, _ = twins(model, device)
     x = batch(device)
-    refusal = (
-        r"cannot be traced or exported|not supported with torch\.export"  # Ours, or PyTorch's.
-    )
+    refusal = "cannot be traced or exported"
+    if way == "export":  # PyTorch may refuse first.
+        refusal += r"|not supported with torch\.export"
     with torch.no_grad(), pytest.raises(RuntimeError, match=refusal):
         record(model, (x,))
     assert_alike(model, resident, x)

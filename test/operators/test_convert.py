@@ -224,7 +224,9 @@ BAD_CALLS = {
     "src is bool, but must be": lambda x: blit.convert_(x, x.bool()),
     "src is 6 x 4, which does not broadcast": lambda x: blit.convert_(x, x.t()),
     "scale is float64, but must be": lambda x: blit.convert_(x, x, scale=x.double()),
-    "shift is a vector of 4, which does not": lambda x: blit.convert_(x, x, shift=x[:, 0]),
+    "shift is a vector of 4, which does not broadcast to dst": lambda x: blit.convert_(
+        x, x, shift=x[:, 0]
+    ),
     "4-bit codes, pass src.view": lambda x: blit.convert_(x, x[:, :3].byte()),
     "pass block=": lambda x: blit.convert_(x, x, scale=x[:, :3]),
     "scale is an ndarray, not": lambda x: blit.convert_(x, x, scale=x.cpu().numpy()),

@@ -28,7 +28,9 @@ BAD_CALLS = {
     "copy_: src is 1 x 3 x 5, which does not broadcast": lambda x: blit.copy_(
         x, x.new_ones(1, 3, 5)
     ),
-    "copy_: src is a vector of 2, which does not": lambda x: blit.copy_(x[:0], x.new_ones(2)),
+    "copy_: src is a vector of 2, which does not broadcast": lambda x: blit.copy_(
+        x[:0], x.new_ones(2)
+    ),
     "copy_: src has layout Sparse": lambda x: blit.copy_(x, torch.ones_like(x).to_sparse()),
     "copy_: dst has layout SparseCsr": lambda x: blit.copy_(x.to_sparse_csr(), x),
     "copy_: src is a nested tensor": lambda x: blit.copy_(

@@ -165,8 +165,8 @@ BAD_LISTS = {
     r"foreach_copy_: dsts has 2 tensors, but srcs has 1": lambda x, y: blit.foreach_copy_(
         [x, y], [y]
     ),
-    r"foreach_copy_: srcs\[1\] is a vector of 3, .* to dsts\[1\]": lambda x, y: blit.foreach_copy_(
-        [x, x], [y, y[:3]]
+    r"foreach_copy_: srcs\[1\] is a vector of 3, which does not broadcast to dsts\[1\]": (
+        lambda x, y: blit.foreach_copy_([x, x], [y, y[:3]])
     ),
     r"foreach_copy_: elements of dsts\[1\] overlap": lambda x, y: blit.foreach_copy_(
         [x, x[0].expand(4)], [y, y]

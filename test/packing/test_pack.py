@@ -170,7 +170,8 @@ def test_a_list_acts_in_order_and_checks_first(device):
     values = weights(LEAST)
     first, second = torch.ones(2, LEAST, dtype=BF16, device=device)
     packed = blit.pack(values)
-    with pytest.raises(RuntimeError, match=r"srcs\[1\] is a vector of 131072, which does not"):
+    message = r"srcs\[1\] is a vector of 131072, which does not broadcast"
+    with pytest.raises(RuntimeError, match=message):
         blit.foreach_copy_([first, second[1:]], [packed, packed])
     with pytest.raises(RuntimeError, match="writes memory that another uses"):
         blit.start_copy([second, first], [first, packed])

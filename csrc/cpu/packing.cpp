@@ -47,34 +47,49 @@ int64_t survey(Values values, std::span<uint8_t> commonest) {
   return std::min(round_up<int64_t>(escapes_at(count) + escapes, kAlignment), plain_bytes(count));
 }
 
+// By comparisons, which the compiler makes into vectors. It could not do that for a table.
+uint8_t code_of(uint8_t exponent, const Packer::Exponents& commonest) {
+  uint8_t code = kEscape;
+#pragma GCC unroll 7
+  for (uint8_t i = 0; i < kEscape; ++i) code ^= exponent == commonest[i] ? kEscape ^ i : 0;
+  return code;
+}
+
 // Escapes stop at `end`, which they could pass if another thread wrote the values meanwhile.
-uint8_t* pack_group(const uint16_t* __restrict values, const uint8_t* code_of,
+uint8_t* pack_group(const uint16_t* __restrict values, Packer::Exponents commonest,
                     uint8_t* __restrict group, uint8_t* escapes, const uint8_t* end) {
-  for (int i = 0; i < kGroupCount; ++i)
+  uint8_t exponents[kGroupCount];
+  for (int i = 0; i < kGroupCount; ++i) {
     group[i] = static_cast<uint8_t>(values[i] << 1 | values[i] >> 15);
+    exponents[i] = exponent_of(values[i]);
+  }
+  uint8_t digits[kGroupCount / 2];
+  for (int64_t i = 0; i < kGroupCount / 2; ++i) {
+    digits[i] = static_cast<uint8_t>(code_of(exponents[2 * i], commonest) |
+                                     code_of(exponents[2 * i + 1], commonest) << 4);
+  }
+  uint32_t codes[kRows][kColumns];
+  std::memcpy(codes, digits, sizeof(codes));
   uint32_t words[kCodeWords][kColumns];
+  uint32_t escaping[kColumns] = {};
   for (int column = 0; column < kColumns; ++column) {
-    uint32_t codes[kRows] = {};
-    uint32_t escaping = 0;
-    for (int row = 0; row < kRows; ++row) {
-#pragma GCC unroll 8
-      for (int lane = 0; lane < kLanes; ++lane)
-        codes[row] |= uint32_t{code_of[exponent_of(values[place_of(row, column) + lane])]}
-                      << 4 * lane;
-      escaping |= escapes_in(codes[row]) << row;
-    }
-    for (; escaping != 0 && escapes != end; escaping &= escaping - 1) {
-      const int bit = std::countr_zero(escaping);
-      *escapes++ = exponent_of(values[place_of(bit % 4, column) + bit / 4]);
-    }
+    for (int row = 0; row < kRows; ++row) escaping[column] |= escapes_in(codes[row][column]) << row;
     for (int i = 0; i < kCodeWords; ++i)
-      words[i][column] = codes[i] | (codes[kCodeWords] >> i & kLowBitOfDigits) << 3;
+      words[i][column] = codes[i][column] | (codes[kCodeWords][column] >> i & kLowBitOfDigits) << 3;
   }
   std::memcpy(group + kGroupCount, words, sizeof(words));
+  // Two columns at a time, since the end of each inner loop is a branch that nothing predicts.
+  for (int column = 0; column < kColumns; column += 2) {
+    for (uint64_t left = escaping[column] | uint64_t{escaping[column + 1]} << 32;
+         left != 0 && escapes != end; left &= left - 1) {
+      const int bit = std::countr_zero(left);
+      *escapes++ = exponents[place_of(bit % 4, column) + bit / 4];
+    }
+  }
   return escapes;
 }
 
-void pack_slab(Values values, std::span<const uint8_t> commonest, std::span<uint8_t> slab) {
+void pack_slab(Values values, const Packer::Exponents& commonest, std::span<uint8_t> slab) {
   const auto count = static_cast<int>(values.size());
   uint8_t* const end = slab.data() + slab.size();
   if (std::ssize(slab) == plain_bytes(count)) {
@@ -83,9 +98,6 @@ void pack_slab(Values values, std::span<const uint8_t> commonest, std::span<uint
   }
   std::fill_n(slab.data(), kGroupsAt, 0);
   std::ranges::copy(commonest, slab.data());
-  uint8_t code_of[kExponents];
-  std::ranges::fill(code_of, kEscape);
-  for (uint32_t code = 0; code < kEscape; ++code) code_of[commonest[code]] = code;
 
   uint8_t* const first_escape = slab.data() + escapes_at(count);
   uint8_t* escapes = first_escape;
@@ -97,7 +109,7 @@ void pack_slab(Values values, std::span<const uint8_t> commonest, std::span<uint
       std::fill(std::ranges::copy(rest, padded).out, std::end(padded), commonest[0] << 7);
     const auto start = static_cast<uint16_t>(escapes - first_escape);
     std::memcpy(&slab[kStartsAt + 2 * group], &start, 2);
-    escapes = pack_group(is_short ? padded : rest.data(), code_of,
+    escapes = pack_group(is_short ? padded : rest.data(), commonest,
                          &slab[kGroupsAt + group * kGroupBytes], escapes, end);
   }
   std::fill(escapes, end, 0);

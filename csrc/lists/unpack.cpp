@@ -37,10 +37,11 @@ class PackedChunks final : public Chunks {
       : executor_(executor) {
     int64_t scratch_count = 0;
     for (const Unpacking& entry : entries) {
-      for (int64_t slab = 0, slabs = packing::slabs_of(entry.dst.count()); slab < slabs; ++slab) {
-        add({&entry, slab, slab + 1}, chunk_bytes);
-        const Piece& last = chunks_.back().pieces.back();
-        if (last.needs_scratch()) scratch_count = std::max(scratch_count, last.count());
+      for (int64_t slab = 0, slabs = packing::slabs_of(entry.dst.count()); slab < slabs;) {
+        const Piece piece =
+            add_start_of({&entry, slab, std::min(slab + SlabRun::kMaxSlabs, slabs)}, chunk_bytes);
+        if (piece.needs_scratch()) scratch_count = std::max(scratch_count, piece.count());
+        slab = piece.end;
       }
     }
     if (scratch_count > 0)
@@ -95,17 +96,17 @@ class PackedChunks final : public Chunks {
     int64_t bytes = 0;
   };
 
-  void add(const Piece& slab, int64_t chunk_bytes) {
-    const int64_t bytes = slab.packed().bytes();
-    if (chunks_.empty() || chunks_.back().bytes + bytes > chunk_bytes) chunks_.emplace_back();
-    std::vector<Piece>& pieces = chunks_.back().pieces;
-    if (!pieces.empty() && pieces.back().entry == slab.entry &&
-        slab.end - pieces.back().first <= SlabRun::kMaxSlabs) {
-      pieces.back().end = slab.end;
-    } else {
-      pieces.push_back(slab);
-    }
-    slot_bytes_ = std::max(slot_bytes_, chunks_.back().bytes += bytes);
+  // As many slabs as the chunk has room for, and at least one.
+  Piece add_start_of(Piece piece, int64_t chunk_bytes) {
+    const int64_t* const starts = piece.entry->starts;
+    const auto fits = [&](int64_t end) {
+      return end - starts[piece.first] <= chunk_bytes - chunks_.back().bytes;
+    };
+    if (chunks_.empty() || !fits(starts[piece.first + 1])) chunks_.emplace_back();
+    piece.end =
+        std::partition_point(starts + piece.first + 2, starts + piece.end + 1, fits) - 1 - starts;
+    slot_bytes_ = std::max(slot_bytes_, chunks_.back().bytes += piece.packed().bytes());
+    return chunks_.back().pieces.emplace_back(piece);
   }
 
   void unpack(Queue queue, const Piece& piece, Address slabs) const {
@@ -144,10 +145,8 @@ void unpack_alike(Executor& executor, std::span<const Unpacking> entries, bool n
   for (const Unpacking& entry : entries)
     bytes += entry.starts[packing::slabs_of(entry.dst.count())];
   if (transfer.src.memory != Memory::Pinned) {
-    // A chunk has a kernel to launch too, which the longest transfers repay best in longer chunks.
-    const int64_t times = bytes >= limits.streaming_bytes ? 2 : 1;
     return run_ring(executor, transfer,
-                    PackedChunks(executor, entries, times * ring_chunk_bytes(limits, bytes)));
+                    PackedChunks(executor, entries, ring_chunk_bytes(limits, bytes)));
   }
   const PackedChunks chunks(executor, entries, limits.pinned_chunk_bytes);
   Pipeline pipeline(executor, chunks);

@@ -10,7 +10,7 @@ from torch.nn import Parameter
 from torch_blit._background.belongings import is_wrapper
 from torch_blit._background.relocation import has_plain_memory
 from torch_blit._nests.request import is_lazy
-from torch_blit._packing.tensor import is_packed
+from torch_blit._packing.tensor import bytes_in, is_packed
 
 ALIGNMENT = 512
 """That of PyTorch's allocator. cuBLAS chooses its kernel by it, and with that the rounding."""
@@ -25,6 +25,8 @@ def leaves_of(tensors: Iterable[Any]) -> list[Tensor]:
     for tensor in tensors:
         if type(tensor) is Parameter:
             leaves.append(tensor)
+        elif is_packed(tensor):  # As below, but small blocks have no time for that.
+            leaves.append(bytes_in(tensor))
         elif _can_be_opened(tensor):
             leaves += leaves_of(getattr(tensor, name) for name in tensor.__tensor_flatten__()[0])
         elif isinstance(tensor, Tensor):

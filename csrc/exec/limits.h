@@ -48,6 +48,8 @@ struct Limits {
   int64_t max_host_block_bytes = 256 << 10;  // The host copies a cache's smaller blocks whole.
   int64_t part_round_bytes = 64 << 10;  // What the host writes of all parts before it moves on.
   int64_t own_launch_factor = 16;  // A part's own tiles need so many times a lone copy's elements.
+  int64_t own_broadcast_bytes = 16 << 20;  // A part that repeats its source runs alone from here,
+  int64_t own_broadcast_run_bytes = 4096;  // if it writes runs as long as this.
 
   int64_t four_bit_scratch_bytes = 16 << 20;  // The caches hold it between a piece's two passes.
 

@@ -28,6 +28,13 @@ bool writes_scraps(const Plan& plan) {
   return bytes < (is_ragged ? cuda::kLineBytes : 2 * cuda::kSectorBytes);
 }
 
+// Its source is cached, so the shared kernel's look-up of its part would be most of the work.
+bool is_long_broadcast(const Plan& plan, const Limits& limits) {
+  return plan.walk == Walk::Rows && plan.count * plan.dst_width() >= limits.own_broadcast_bytes &&
+         cuda::bytes_between_gaps(plan) >= limits.own_broadcast_run_bytes &&
+         std::ranges::any_of(plan.axes, [](const JointAxis& axis) { return axis.src_stride == 0; });
+}
+
 }  // namespace
 
 void Parts::add(const Pair& pair) {
@@ -39,7 +46,9 @@ void Parts::add(const Pair& pair) {
 
 // A launch takes the host as long as the GPU needs for a million elements, one by one.
 bool Parts::repays_a_launch(const Plan& plan) const {
-  if (plan.walk != Walk::Tile || runs_backwards(plan.axes) || !cuda::transposes(plan)) return false;
+  if (runs_backwards(plan.axes)) return false;
+  if (!queue_.on_host() && is_long_broadcast(plan, executor_.limits())) return true;
+  if (plan.walk != Walk::Tile || !cuda::transposes(plan)) return false;
   if (queue_.on_host()) return true;
   cuda::WalkLimits dearer = executor_.limits().walk;
   dearer.min_tile_count *= executor_.limits().own_launch_factor;

@@ -10,8 +10,8 @@ class Parts {
  public:
   Parts(Executor& executor, Queue queue) : executor_(executor), queue_(queue) {}
 
-  // A source's strides may be negative. A large transposition is issued at once, since its own
-  // tiles gain far more than a launch costs.
+  // A source's strides may be negative. A large transposition or broadcast is issued at once,
+  // since its own kernel gains far more than a launch costs.
   void add(const Pair& pair);
   void add(const Plan& plan);
   void flush();

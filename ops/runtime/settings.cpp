@@ -48,6 +48,8 @@ int64_t exchange_setting(std::string_view name, int64_t value) {
       BLIT_SETTING(limits.max_host_block_bytes),
       BLIT_SETTING(limits.part_round_bytes),
       BLIT_SETTING(limits.own_launch_factor),
+      BLIT_SETTING(limits.own_broadcast_bytes),
+      BLIT_SETTING(limits.own_broadcast_run_bytes),
       BLIT_SETTING(limits.four_bit_scratch_bytes),
       BLIT_SETTING(limits.thin_row_blocks),
       BLIT_SETTING(limits.thin_row_threads),

@@ -347,6 +347,23 @@ def test_the_same_operators_are_seen(device, watch):
     assert served("flip") > 0
 
 
+def kernels_of(call):
+    activities = [torch.profiler.ProfilerActivity.CUDA]
+    with serving_all(), torch.profiler.profile(activities=activities) as profile:
+        call()
+        torch.cuda.synchronize()
+    return [event.name for event in profile.events() if event.device_type.name == "CUDA"]
+
+
+@needs_gpu
+def test_a_large_expanded_part_of_a_cat_runs_alone():
+    plain = torch.randn(5, 21, 83, 587, device="cuda")
+    parts = [plain[..., :1].expand_as(plain), plain, plain[:, :1].expand(-1, 2, -1, -1)]
+    assert_alike(lambda: torch.cat(parts, 1))
+    on_gpu = kernels_of(lambda: torch.cat(parts, 1))
+    assert ["parts_kernel" in name for name in on_gpu] == [False, True]
+
+
 @needs_gpu
 def test_the_parts_of_a_cat_or_a_roll_share_one_launch():
     x = torch.randn(16, 56, 56, 96, device="cuda", dtype=torch.bfloat16)
@@ -354,9 +371,5 @@ def test_the_parts_of_a_cat_or_a_roll_share_one_launch():
         lambda: torch.cat([x[..., 48:], x[..., :48], x[..., 1:8:2]], -1),
         lambda: x.roll((3, 3), (1, 2)),
     ):
-        activities = [torch.profiler.ProfilerActivity.CUDA]
-        with serving_all(), torch.profiler.profile(activities=activities) as profile:
-            call()
-            torch.cuda.synchronize()
-        on_gpu = [e.name for e in profile.events() if e.device_type.name == "CUDA"]
+        on_gpu = kernels_of(call)
         assert (len(on_gpu), "parts_kernel" in on_gpu[0], blit.report().served) == (1, True, 1)

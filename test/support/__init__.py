@@ -44,6 +44,8 @@ TINY_LIMITS = {
     "max_host_block_bytes": 250,
     "part_round_bytes": 700,
     "part_round_blocks": 2,
+    "own_broadcast_bytes": 2000,
+    "own_broadcast_run_bytes": 200,
     "min_dma_row_bytes": 8,
     "min_dma_bytes": 256,
     "min_tile_count": 4,

@@ -1,7 +1,8 @@
 """Runs clang-tidy on every C++ source of some configured builds.
 
-Nearly all of its time goes to PyTorch's and GoogleTest's headers, so the tests are checked as one
-unit, and the library is configured with TORCH_BLIT_UNITY. Private names must therefore differ.
+Nearly all of its time goes to other libraries' headers. So the tests are checked as one unit, as is
+each folder of csrc/, and the library is configured with TORCH_BLIT_UNITY. The private names within
+a unit must therefore differ.
 """
 
 import argparse
@@ -24,8 +25,10 @@ def flags_of(command: str) -> Flags:
 
 def unit_of(source: Path) -> str:
     # The tests of the CUDA headers define names such as threadIdx, so they stay apart.
-    shared = source.parent == ROOT / "test" / "cpp" and not source.name.startswith("cuda_")
-    return "tests" if shared else str(source)
+    is_test = source.parent == ROOT / "test" / "cpp" and not source.name.startswith("cuda_")
+    # The files of csrc/cpu/loops/ each compile the same headers for another instruction set.
+    is_core = source.parent.parent == ROOT / "csrc"
+    return str(source.parent if is_test or is_core else source)
 
 
 def units_of(builds: list[Path]) -> dict[tuple[str, Flags], list[Path]]:

@@ -11,13 +11,13 @@ constexpr int64_t kPatchBytes = 4096;  // In the source's dtype.
 constexpr int64_t kMaxPatchCells = 512;
 constexpr int64_t kMinPatchCells = 32;
 constexpr int64_t kMinPatches = 16;  // Fewer do not repay the list.
-constexpr int64_t kShortLine = 16;
+constexpr int64_t kShortAxis = 16;
 
 }  // namespace
 
 bool walk_listed(const Work& work, const Grid& grid) {
   const int64_t cell_bytes = grid.length * work.src_width;
-  if (!work.copies() || grid.axes.size() < 2 || grid.axes[0].size >= kShortLine) return false;
+  if (!work.copies() || grid.axes.size() < 2 || grid.axes[0].size >= kShortAxis) return false;
   const int64_t most = std::min(kPatchBytes / cell_bytes, kMaxPatchCells);
   // A patch has some whole axes, and some steps of the next, along which patches follow each other.
   JointAxes outer = grid.axes;

@@ -1,6 +1,9 @@
 """Adapters train on an offloaded model, with the resident model's gradients, within the budget."""
 
+import threading
+import time
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import partial
 
@@ -184,6 +187,39 @@ def test_a_change_between_forward_and_backward(device):
     offloading.remove()
     with pytest.raises(RuntimeError, match=r"remove\(\) has been called"):
         torch.autograd.grad(loss, x)
+
+
+@pytest.mark.parametrize("way", ["none", "reentrant", "non-reentrant"])
+def test_backward_leaves_the_modules_their_own_weights(device, way):
+    """Or those of a pass that fails would come back only after it has raised."""
+    model = Stack(6, Adapted)
+    twins(model, device)
+    weights, seen = list(map(id, model.parameters())), []
+    for block in model.blocks:
+        block.adapter[0].weight.register_hook(
+            lambda _: seen.append(list(map(id, model.parameters())))
+        )
+    model(batch(device), call=WAYS[way]).sum().backward()
+    assert seen == [weights] * 6
+
+
+def test_remove_waits_for_a_failed_backward_to_end(device):
+    """On a GPU, autograd's own thread ends the pass, after `backward` has raised."""
+    model, is_failing = Stack(6, Adapted), threading.Event()
+    _, offloading = twins(model, device)
+
+    def fail_slowly(_):
+        is_failing.set()
+        time.sleep(0.05)
+        raise ZeroDivisionError
+
+    model.blocks[3].adapter[0].weight.register_hook(fail_slowly)
+    with ThreadPoolExecutor(1) as pool:
+        backward = pool.submit(model(batch(device)).sum().backward)
+        is_failing.wait()
+        offloading.remove()
+    assert isinstance(backward.exception(), ZeroDivisionError)
+    assert all(weight.is_cpu for weight in model.parameters())
 
 
 def test_a_backward_that_fails_gives_the_weights_back(device):

@@ -116,11 +116,14 @@ class Lease:
         is_there = position < len(self.sources) and _are_one(self.sources[position], source)
         return self.views[position] if is_there else None
 
-    def bind(self) -> None:
+    def receive(self) -> None:
+        """Afterwards the current stream may use its views."""
         if not self._stand_ins:
             views = self._shipment.lend(self._is_plain)
             self.views = self._unpacked(views) if self._packed else views
             self._stand_ins = self._make_stand_ins()
+
+    def bind(self) -> None:
         self.is_bound = True
         for (table, name), weight in zip(self.block.places, self._entries, strict=True):
             if weight is not None:

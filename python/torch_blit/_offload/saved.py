@@ -1,11 +1,14 @@
 """Keeps a block's weights out of what autograd saves, and fetches them again for backward."""
 
+import sys
 from collections.abc import Callable
 from functools import partial
+from types import FrameType
 
 import torch
 from torch import Tensor
 from torch._C import _autograd
+from torch.autograd.graph import _engine_run_backward
 
 from torch_blit._background.relocation import has_plain_memory, storage_key
 from torch_blit._offload.lease import Lease
@@ -47,10 +50,17 @@ def _flat(tensor: Tensor, count: int) -> Tensor:
     return tensor.as_strided((count,), (1,), 0)
 
 
+def _is_python(caller: FrameType | None) -> bool:
+    """As opposed to autograd's engine, on its own thread or on that of `backward`."""
+    while caller is not None and caller.f_globals.get("__package__") == "torch._dynamo":
+        caller = caller.f_back  # The wrapper that keeps the compiler out.
+    return caller is not None and caller.f_code is not _engine_run_backward.__code__
+
+
 class Saver:
     """The saved-tensor hooks of one call of a block. All but weights go to the hooks outside."""
 
-    def __init__(self, lease: Lease, hold: Callable[[Block], Lease | None]) -> None:
+    def __init__(self, lease: Lease, hold: Callable[[Block, bool], Lease | None]) -> None:
         self._lease, self._hold = lease, partial(hold, lease.block)
         self._outer = hooks_in_force()
         self._positions = {storage_key(view): i for i, view in enumerate(lease.views)}
@@ -74,7 +84,9 @@ class Saver:
 
     def unpack(self, restore: Restore) -> Tensor:
         tensor = restore()
-        self._hold()  # A checkpoint inside the block may be about to run a part of it again.
+        # Python, such as a checkpoint inside the block, may be about to run a part of it again.
+        # Autograd's own nodes have no use for the Modules, so a failure leaves those as they were.
+        self._hold(_is_python(sys._getframe().f_back))
         return tensor
 
     def _pack_other(self, tensor: Tensor) -> Restore:
@@ -99,7 +111,7 @@ class Saver:
 
         def restore() -> Tensor:
             _unchanged(source, version)
-            weight = None if (lease := hold()) is None else lease.view_of(source, position)
+            weight = None if (lease := hold(False)) is None else lease.view_of(source, position)
             if weight is None:  # The Module has been given another since.
                 weight = to_copy(source, device)
             storage = (weight.to(dtype) if is_cast else weight).untyped_storage()

@@ -23,6 +23,8 @@ from torch_blit._offload.window import Window
 from torch_blit._packing.tensor import is_packed
 from torch_blit._pinning import unpin_
 
+PATIENCE_SECONDS = 2
+
 
 @dataclass
 class _Visit:
@@ -44,6 +46,7 @@ class Streamer:
         self.device, self.settings = settings.device, settings
         self.arrangement: Arrangement | None = None
         self._lock = threading.RLock()
+        self._has_no_visit = threading.Condition(self._lock)
         self._visits: dict[Hashable, _Visit] = {}
         self._window = Window(self.device, 0)
         self._order = Order([])
@@ -68,6 +71,10 @@ class Streamer:
 
     def remove(self) -> None:
         with self._lock:
+            # On a GPU, autograd's thread ends a failed pass only after `backward` has raised.
+            self._has_no_visit.wait_for(
+                lambda: not any(isinstance(token, int) for token in self._visits), PATIENCE_SECONDS
+            )
             if self._visits:
                 raise RuntimeError("blit.offload: remove() cannot be called while the model runs")
             if self.arrangement is None:
@@ -134,6 +141,7 @@ class Streamer:
             self._give_up_all_but(token, None)
             self._visits.pop(token, None)
             if not self._visits:
+                self._has_no_visit.notify_all()
                 self._window.clear()
 
     def _arranged(self) -> Arrangement:
@@ -162,8 +170,8 @@ class Streamer:
             self._open(task, None)
         return int(task)
 
-    def _hold(self, block: Block) -> Lease | None:
-        """Keeps the block in its Modules until the backward pass needs another."""
+    def _hold(self, block: Block, binds: bool) -> Lease | None:
+        """Keeps the block on the device until the backward pass needs another."""
         with self._lock:
             current = self._arranged().block_of.get(block.module)
             if current is None or (task := self._join_backward()) is None:
@@ -171,10 +179,12 @@ class Streamer:
             self._give_up_all_but(task, current)
             self._window.follow_stream()
             if self._visits[task].lease is None:
-                self._take(task, current)
-            return self._visits[task].lease
+                self._take(task, current, binds=False)
+            if (lease := self._visits[task].lease) is not None and binds:
+                self._bind(lease)
+            return lease
 
-    def _take(self, token: Hashable, block: Block) -> None:
+    def _take(self, token: Hashable, block: Block, binds: bool = True) -> None:
         if not block.places:
             self._window.fetch(None, self._order.ahead())
             return
@@ -182,9 +192,14 @@ class Streamer:
         self._window.fetch(block, self._order.ahead())
         lease = self._visits[token].lease = self._window.lease_of(block)
         lease.users.add(token)
+        lease.receive()
+        if binds:
+            self._bind(lease)
+
+    def _bind(self, lease: Lease) -> None:
         if not lease.is_bound:
             lease.bind()
-            for detour in self._arranged().parts[block]:
+            for detour in self._arranged().parts[lease.block]:
                 detour.lift()
 
     def _give_up_all_but(self, token: Hashable, block: Block | None) -> None:

@@ -1,6 +1,7 @@
 """The peak memory of an offloaded model, for each library in a process of its own."""
 
 import argparse
+import copy
 import importlib
 import multiprocessing
 import os
@@ -47,6 +48,7 @@ def row_of(arguments: argparse.Namespace, name: str) -> str:
             (block,) = Transformer(width, hidden, 1).blocks
         expected = block(expected)
         model.blocks.append(block.cpu())  # Not by ours, whose ring would then not count.
+    expected = copy.deepcopy(model.norm).cuda()(expected)
     if name != "torch-blit":  # Its code is no part of its cost.
         importlib.import_module("accelerate" if name == "accelerate" else "diffusers.hooks")
     torch.cuda.empty_cache()

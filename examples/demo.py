@@ -42,7 +42,7 @@ def uploaded_block_by_block() -> Job:
 
     def job() -> Tensor:
         x = batch
-        for block in model.blocks:
+        for block in (*model.blocks, model.norm):
             weights = {name: w.to(setup.device, copy=True) for name, w in block.named_parameters()}
             x = torch.func.functional_call(block, weights, x)
         return x
@@ -58,7 +58,7 @@ def offloaded(packs: bool = False) -> Job:
 
 def snapshot_beside_a_call(in_the_background: bool) -> Job:
     model, batch = new_model(), new_batch()
-    weights: list[Tensor] = list(model.parameters())
+    weights: list[Tensor] = list(model.blocks.parameters())
     snapshot = [torch.empty_like(weight, device="cpu") for weight in weights]
 
     def in_turn() -> tuple[Tensor, Tensor]:

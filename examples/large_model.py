@@ -15,12 +15,12 @@ import torch_blit as blit
 
 @contextmanager
 def checkpoint(setup: Options) -> Iterator[str]:
-    """The model that was asked for, or a Llama of 3 GB with random weights."""
+    """The model that was asked for, or a Llama of 6 GB with random weights."""
     if setup.model:
         yield setup.model
         return
-    width, hidden, layers, words = (64, 96, 6, 99) if setup.small else (2048, 5632, 32, 32000)
-    settings: dict[str, Any] = {"num_attention_heads": 16, "num_key_value_heads": 2}
+    width, hidden, layers, words = (64, 96, 6, 99) if setup.small else (3072, 8192, 28, 32000)
+    settings: dict[str, Any] = {"num_attention_heads": 16, "num_key_value_heads": 4}
     settings |= {"hidden_size": width, "intermediate_size": hidden, "num_hidden_layers": layers}
     config = LlamaConfig(vocab_size=words, tie_word_embeddings=True, **settings)
     with TemporaryDirectory() as folder:

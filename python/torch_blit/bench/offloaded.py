@@ -3,6 +3,7 @@
 import gc
 import statistics
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any
@@ -62,8 +63,11 @@ class Rig:
         self.peer = cache(self._peer)
 
     def _peer(self, name: str) -> nn.Module:
-        model = sharing_weights(self.on_host)
+        model, x = sharing_weights(self.on_host), self.batch(0)
         installed_peers()[name](model)
+        # A peer may learn the order of the blocks in its first pass.
+        if not all(same_bits(_infer(model, x), _infer(self.resident, x)) for _ in range(2)):
+            warnings.warn(f"{name} gave a wrong result, so ignore its figures", stacklevel=1)
         return model
 
     def batch(self, sequences: int) -> Tensor:

@@ -38,12 +38,14 @@ class Transformer(nn.Module):
     def __init__(self, width: int, hidden: int, count: int) -> None:
         super().__init__()
         self.blocks = nn.ModuleList(Block(width, hidden) for _ in range(count))
+        # diffusers neither prefetches nor waits for its uploads if a model has only blocks.
+        self.norm = nn.RMSNorm(width, dtype=torch.bfloat16)
         self.requires_grad_(False)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor) -> Any:
         for block in self.blocks:
             x = block(x)
-        return x
+        return self.norm(x)
 
 
 def sharing_weights(model: Transformer) -> Transformer:

@@ -86,7 +86,8 @@ def off_the_gpu_and_back(sleeps: bool) -> Job:
             model.cpu()
             torch.cuda.empty_cache()
             model.to(setup.device)
-        return model.forward(batch)
+        output: Tensor = model(batch)
+        return output
 
     return job
 

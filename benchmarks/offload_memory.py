@@ -55,18 +55,18 @@ def row_of(arguments: argparse.Namespace, name: str) -> str:
     torch.cuda.reset_peak_memory_stats()
     host, seconds = HostPeak(), [time.perf_counter()]
     offload(model)
-    is_right = True
+    matches = []
     for _ in range(3):
         torch.cuda.synchronize()
         seconds.append(time.perf_counter())
         with torch.no_grad():
-            is_right &= torch.equal(model(x), expected)
-    if name == "torch-blit" and not is_right:
+            matches.append(torch.equal(model(x), expected))
+    if name == "torch-blit" and not all(matches):
         raise RuntimeError("torch-blit gave a wrong result")
     times = seconds[1] - seconds[0], time.perf_counter() - seconds[-1]
     peaks = host.bytes / MIB, torch.cuda.max_memory_reserved() / MIB
     figures = f"{peaks[0]:.0f} | {peaks[1]:.0f} | {times[0]:.2f} | {times[1]:.3f}"
-    return f"| {name} | {figures} | {'yes' if is_right else 'NO'} |"
+    return f"| {name} | {figures} | {sum(matches)} of {len(matches)} |"
 
 
 def main() -> None:

@@ -107,6 +107,7 @@ class Streamer:
                 return
             if method in MERGES:
                 self._take(token, block)
+                self._bind(visit.lease)
                 if visit.lease is not None:
                     visit.lease.note_written(module)
                 return
@@ -121,6 +122,7 @@ class Streamer:
             if backward is not None and is_whole_call:
                 self._give_up_all_but(backward, block)
             self._take(token, block)
+            self._bind(visit.lease)
             if visit.lease is None or not records:
                 return
             # A checkpoint must save the same twice, and a part has no detour in a whole call.
@@ -178,13 +180,14 @@ class Streamer:
                 return None
             self._give_up_all_but(task, current)
             self._window.follow_stream()
-            if self._visits[task].lease is None:
-                self._take(task, current, binds=False)
-            if (lease := self._visits[task].lease) is not None and binds:
-                self._bind(lease)
-            return lease
+            visit = self._visits[task]
+            if visit.lease is None:
+                self._take(task, current)
+            if binds:
+                self._bind(visit.lease)
+            return visit.lease
 
-    def _take(self, token: Hashable, block: Block, binds: bool = True) -> None:
+    def _take(self, token: Hashable, block: Block) -> None:
         if not block.places:
             self._window.fetch(None, self._order.ahead())
             return
@@ -193,11 +196,9 @@ class Streamer:
         lease = self._visits[token].lease = self._window.lease_of(block)
         lease.users.add(token)
         lease.receive()
-        if binds:
-            self._bind(lease)
 
-    def _bind(self, lease: Lease) -> None:
-        if not lease.is_bound:
+    def _bind(self, lease: Lease | None) -> None:
+        if lease is not None and not lease.is_bound:
             lease.bind()
             for detour in self._arranged().parts[lease.block]:
                 detour.lift()

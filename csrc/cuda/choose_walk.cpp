@@ -50,10 +50,32 @@ bool rows_pay(const Plan& plan, const WalkLimits& limits) {
          plan.axes[0].size >= limits.min_ragged_row_vectors * lanes_of(plan);
 }
 
+int64_t row_bytes(const Plan& plan) { return plan.axes[0].size * plan.dst_width(); }
+
+// A row of one value needs no shifts, so its vectors pay sooner.
 bool has_short_ragged_rows(const Plan& plan) {
-  constexpr int64_t kShortRowBytes = 256;
-  return plan.reads_source() && plan.axes[0].size * plan.dst_width() < kShortRowBytes &&
-         !has_even_rows(plan);
+  const int64_t least = plan.axes[0].src_stride == 0 ? kLineBytes : 2 * kLineBytes;
+  return plan.reads_source() && row_bytes(plan) < least && !has_even_rows(plan);
+}
+
+// In the destination.
+bool runs_cut_sectors(const Plan& plan, int64_t run) {
+  int64_t bits = plan.dst | run;
+  for (const JointAxis& axis : plan.axes) bits |= axis.dst_stride > run ? axis.dst_stride : 0;
+  return bits % kSectorBytes != 0;
+}
+
+// Wide elements need no vectors, and short rows that share sectors should be written in order.
+bool has_short_wide_rows(const Plan& plan) {
+  const int64_t least = plan.dst_width() == kMaxWidth ? kLineBytes : 8 * kLineBytes;
+  return plan.action == Action::Copy && plan.dst_width() >= 8 && row_bytes(plan) < least &&
+         runs_cut_sectors(plan, row_bytes(plan));
+}
+
+// A tile would load next to nothing, and has no neighbouring rows to join into longer runs.
+bool spreads_values_over_lone_rows(const Plan& plan) {
+  return plan.axes[0].src_stride == 0 && row_bytes(plan) >= kLineBytes &&
+         bytes_between_gaps(plan) == row_bytes(plan);
 }
 
 // With few elements, latency is all: ragged or gathered vectors take longer than elements do.
@@ -93,6 +115,7 @@ bool is_as_quick_by_elements(const Plan& plan) {
   // Beside DRAM's read and write of each sector, it matters little how the source is read.
   const int64_t step = plan.axes[0].dst_stride;
   if (run < kSectorBytes) return repeats > 1 || (step > width && step >= kSectorBytes / 4);
+  if (width >= 4 && run <= 2 * kSectorBytes && runs_cut_sectors(plan, run)) return true;
   if (scatters(plan)) return false;
   // Wide elements need no vectors, and a tile would load a sparse source's gaps too.
   if ((width >= 8 && !transposes(plan)) || (width >= 2 && least_stride >= 4 * width)) return true;
@@ -153,7 +176,7 @@ bool writes_into_most_sectors(const Plan& plan) {
 // A tile's set-up and its barrier cost about half a microsecond. The less well the other walks suit
 // a layout, the sooner that is repaid.
 bool tiles_pay(const Plan& plan, const WalkLimits& limits) {
-  constexpr int64_t kLongRowBytes = 2048;
+  constexpr int64_t kLongRowBytes = 1024;
   if (!takes_vectors(plan) || !plan.reads_source() || plan.action == Action::Add) return false;
   const JointAxis inner = plan.axes[0];
   const int dst_width = plan.dst_width();
@@ -165,9 +188,10 @@ bool tiles_pay(const Plan& plan, const WalkLimits& limits) {
   if (bytes_between_gaps(plan) < kSectorBytes && plan.action != Action::Convert) return false;
   if (transposes(plan)) return plan.count >= 4 * least;
   if (inner.dst_stride != dst_width || plan.axes.size() == 1) return false;
+  if (spreads_values_over_lone_rows(plan)) return false;
   const bool rows_suit = src_follows(plan) && has_even_rows(plan);
-  if (inner.size * dst_width >= (rows_suit ? kLongRowBytes / 4 : kLongRowBytes)) return false;
-  return rows_suit && inner.size * dst_width >= kMaxWidth
+  if (row_bytes(plan) >= (rows_suit ? kLongRowBytes / 2 : kLongRowBytes)) return false;
+  return rows_suit && row_bytes(plan) >= kMaxWidth
              ? plan.count * (dst_width + plan.src_width()) >= 32 * least
              : plan.count >= 8 * least;
 }
@@ -186,8 +210,8 @@ Walk repeated_walk(const Plan& plan, const WalkLimits& limits) {
 void choose_walk(Plan& plan, const WalkLimits& limits) {
   if (plan.walk == Walk::Reshape) return;
   plan.walk = tiles_pay(plan, limits) ? Walk::Tile : repeated_walk(plan, limits);
-  if (plan.walk == Walk::Rows &&
-      (transposes(plan) || gathers_too_far(plan) || is_too_small_for_rows(plan, limits)))
+  if (plan.walk == Walk::Rows && (transposes(plan) || gathers_too_far(plan) ||
+                                  has_short_wide_rows(plan) || is_too_small_for_rows(plan, limits)))
     plan.walk = Walk::Strided;
 }
 

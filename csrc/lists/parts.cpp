@@ -52,7 +52,9 @@ bool Parts::repays_a_launch(const Plan& plan) const {
   if (queue_.on_host()) return true;
   cuda::WalkLimits dearer = executor_.limits().walk;
   dearer.min_tile_count *= executor_.limits().own_launch_factor;
-  return !writes_scraps(plan) && cuda::tiles_pay(plan, dearer);
+  // Alone, wide elements take tiles at half that count. But their launch costs the host no less.
+  return plan.count >= dearer.min_tile_count && !writes_scraps(plan) &&
+         cuda::tiles_pay(plan, dearer);
 }
 
 void Parts::add(const Plan& plan) {

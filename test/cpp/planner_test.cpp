@@ -84,6 +84,20 @@ TEST(Planner, CopiesThatTilesDoNotHelpGoByElements) {
   EXPECT_EQ(walk(DType::Half, {99999, 33}, {66, 1}, {33, 1}), Walk::Strided);
   EXPECT_EQ(walk(DType::Half, {3, 999999}, {1, 3}, {999999, 1}), Walk::Tile);
   EXPECT_EQ(walk(DType::Long, {999999, 3}, {3, 1}, {7, 1}), Walk::Strided);
+  EXPECT_EQ(walk(DType::Long, {99999, 5}, {9, 1}, {1, 99999}), Walk::Strided);
+  EXPECT_EQ(walk(DType::Long, {99999, 8}, {12, 1}, {1, 99999}), Walk::Tile);
+  EXPECT_EQ(walk(DType::Long, {900, 900, 6}, {5400, 6, 1}, {6, 5400, 1}), Walk::Strided);
+  EXPECT_EQ(walk(DType::Long, {900, 900, 8}, {7200, 8, 1}, {8, 7200, 1}), Walk::Rows);
+}
+
+TEST(Planner, CopiesThatTilesDoNotHelpGoByRows) {
+  const auto walk = [](const Shape& sizes, const Shape& dst, const Shape& src) {
+    return plans_of(view(DType::Half, sizes, dst), view(DType::Half, sizes, src)).at(0).walk;
+  };
+  EXPECT_EQ(walk({65000, 77}, {78, 1}, {1, 0}), Walk::Rows);
+  EXPECT_EQ(walk({65000, 77}, {77, 1}, {1, 0}), Walk::Tile);
+  EXPECT_EQ(walk({65000, 513}, {513, 1}, {600, 1}), Walk::Rows);
+  EXPECT_EQ(walk({65000, 511}, {511, 1}, {600, 1}), Walk::Tile);
 }
 
 TEST(Planner, LargeWorkIsSplitIntoAlignedPieces) {

@@ -59,7 +59,8 @@ struct BytesPerThread {
 // Threads that have more to set up take more bytes. A small tensor waits for its slowest thread.
 BytesPerThread bytes_per_thread(const Plan& plan, int width) {
   constexpr int64_t kSmallBytes = 3'000'000;
-  if (has_long_set_up(plan)) return {128, 128};
+  if (plan.action == Action::Swap) return {128, 128};
+  if (plan.action == Action::Convert) return {128, 256};
   const int two_vectors = 2 * tile_lanes(plan.dst_width(), plan.src_width()) * width;
   return {plan.count * width < kSmallBytes ? two_vectors : 32, 64};
 }

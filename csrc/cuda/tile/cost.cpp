@@ -33,12 +33,24 @@ int64_t least_seats(const PlanSide& to, const Footprint& written, int vector_byt
   return ceil_div<int64_t>(std::min(period * written.runs, written.run_bytes), vector_bytes);
 }
 
+// What an action adds to the copy that the weights are fitted on.
+struct Surcharge {
+  float set_up = 0;  // Instructions.
+  float edge_factor = 1;
+};
+
+Surcharge surcharge_for(Action action) {
+  if (action == Action::Swap) return {160, 1};     // A second side.
+  if (action == Action::Convert) return {640, 3};  // A thread looks its factors up first.
+  return {};
+}
+
 float fourth_power(float x) { return x * x * x * x; }
 
 }  // namespace
 
 TileCost::TileCost(const PlanSide& to, const PlanSide& from, const TileShape& shape)
-    : has_halo_(shape.halo > 0), has_long_set_up_(has_long_set_up(to.plan)) {
+    : has_halo_(shape.halo > 0), action_(to.plan.action) {
   constexpr float kPageBytes = 1024;
   const Footprint written = Footprint::written(to, shape);
   const Footprint read = Footprint::read(from, shape);
@@ -75,16 +87,15 @@ TileCost::TileCost(const PlanSide& to, const PlanSide& from, const TileShape& sh
 }
 
 float TileCost::microseconds(int threads, const DeviceFacts& device, const TileWeights& w) const {
-  constexpr float kLongSetUp = 160;  // Instructions, for a second side or a formula.
   constexpr float kSchedulers = 4;
   if (shared_bytes_ > kMaxTileSharedBytes) return INFINITY;
   const float memory = (bytes_ + w.partial_sector * partial_sector_bytes_ +
                         w.read_run * read_runs_ + w.page_start * page_start_bytes_) /
                        device.bytes_per_microsecond;
 
-  const float work = w.lane * lanes_ + w.edge_lane * edge_lanes_;
-  const float per_thread = w.set_up + w.axis * axes_ + (has_halo_ ? w.halo : 0) +
-                           (has_long_set_up_ ? kLongSetUp : 0) +
+  const Surcharge more = surcharge_for(action_);
+  const float work = w.lane * lanes_ + w.edge_lane * edge_lanes_ * more.edge_factor;
+  const float per_thread = w.set_up + w.axis * axes_ + (has_halo_ ? w.halo : 0) + more.set_up +
                            work / static_cast<float>(threads) +
                            w.pass * static_cast<float>(ceil_div<int64_t>(seats_, threads) - 1);
   const float blocks = blocks_ / static_cast<float>(device.multiprocessors);

@@ -25,10 +25,6 @@ struct TileWeights {
   float last_blocks;             // The share of a block by which the end is uneven.
 };
 
-inline bool has_long_set_up(const Plan& plan) {
-  return plan.action == Action::Swap || plan.action == Action::Convert;
-}
-
 // What the move from one side to the other asks of a GPU.
 class TileCost {
  public:
@@ -49,7 +45,7 @@ class TileCost {
   int64_t seats_;
   float axes_ = 0;
   bool has_halo_;
-  bool has_long_set_up_;
+  Action action_;
   float lanes_;
   float edge_lanes_;
 };

@@ -33,7 +33,10 @@ struct Limits {
   // On so few threads they always do: those have no time to read each line first.
   int64_t upload_streaming_threads = 12;
   int64_t download_streaming_threads = 4;
-  int64_t crowded_transfers = 3;  // See Crowding.
+  // Between short copies in the background a program is busy, and each thread that copies slows it.
+  int64_t short_share_bytes = 128 << 20;
+  int64_t short_share_threads = 8;  // They fill the link.
+  int64_t crowded_transfers = 3;    // See Crowding.
 
   int64_t min_touch_bytes = 2 << 20;  // From here on a transfer looks for untouched pages,
   int64_t touch_ahead_chunks = 16;    // and faults them in this far ahead of the copy.

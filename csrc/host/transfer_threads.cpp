@@ -4,6 +4,7 @@
 
 #include <cfenv>
 #include <chrono>
+#include <climits>
 #include <utility>
 
 #include "csrc/host/core_share.h"
@@ -131,8 +132,13 @@ TransferThreads& TransferThreads::shared() {
   return *threads;
 }
 
+int TransferThreads::working() const {
+  const int allowed = allowed_;
+  return std::max(std::min(count_ - spared_, allowed > 0 ? allowed : INT_MAX), 1);
+}
+
 void TransferThreads::parallel_for(int64_t count, int64_t grain, const cpu::RangeBody& body) {
-  const int64_t parts = std::min(count / std::max<int64_t>(grain, 1), count_ * kPartsPerThread);
+  const int64_t parts = std::min(count / std::max<int64_t>(grain, 1), working() * kPartsPerThread);
   if (parts <= 1 || count_ == 1) return body(0, count);
   const auto start_of = [&](int64_t part) {
     return count / parts * part + std::min(part, count % parts);

@@ -16,6 +16,7 @@
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -44,16 +45,25 @@ class TransferThreads {
   };
 
   // While it lives, one thread fewer works. A caller in the background leaves that core to the
-  // program, which is launching the kernels that the copy hides under.
-  class SparedCore {
+  // program, which is launching the kernels that the copy hides under. It may also ask that no more
+  // than `most` work for it. Such requests add up.
+  class SparedCores {
    public:
-    explicit SparedCore(TransferThreads& threads) : threads_(threads) { ++threads_.spared_; }
-    SparedCore(const SparedCore&) = delete;
-    SparedCore& operator=(const SparedCore&) = delete;
-    ~SparedCore() { --threads_.spared_; }
+    explicit SparedCores(TransferThreads& threads, std::optional<int> most = {})
+        : threads_(threads), most_(most.value_or(threads.count())) {
+      threads_.allowed_ += most_;
+      ++threads_.spared_;
+    }
+    SparedCores(const SparedCores&) = delete;
+    SparedCores& operator=(const SparedCores&) = delete;
+    ~SparedCores() {
+      --threads_.spared_;
+      threads_.allowed_ -= most_;
+    }
 
    private:
     TransferThreads& threads_;
+    int most_;
   };
 
   // What tasks have cost the thread that offered them.
@@ -78,13 +88,14 @@ class TransferThreads {
 
   int count() const { return count_; }
   void set_count(int count) { count_ = count; }
+  // How many may work just now.
+  int working() const;
 
   void parallel_for(int64_t count, int64_t grain, const cpu::RangeBody& body);
 
  private:
   using Offers = std::deque<std::shared_ptr<Offer>>;
 
-  int working() const { return count_ - spared_; }
   void post(Offers& offers, const std::shared_ptr<Offer>& offer);
   std::shared_ptr<Offer> oldest(bool loops_only);
   void await(const Offer& offer, bool helps) noexcept;
@@ -94,6 +105,7 @@ class TransferThreads {
 
   std::atomic<int> count_;
   std::atomic<int> spared_ = 0;
+  std::atomic<int> allowed_ = 0;  // By those that spare.
 
   std::atomic_flag offers_lock_;  // Held for nanoseconds, so sleeping on it would not pay.
   Offers loops_;

@@ -11,6 +11,7 @@
 #include "ops/include/torch_blit/ops.h"
 #include "ops/operators/pack.h"
 #include "ops/runtime/list_entries.h"
+#include "ops/runtime/settings.h"
 #include "ops/runtime/storage_watch.h"
 
 #ifdef BLIT_WITH_CUDA
@@ -62,6 +63,19 @@ struct ShareEnd final : EventFence {
 };
 #endif
 
+std::optional<int> most_threads_for(const std::vector<Entry>& entries,
+                                    const std::vector<Unpacking>& unpackings) {
+  int64_t bytes = 0;
+  for (const Entry& entry : entries) {
+    if (!entry.crosses_host_link()) return std::nullopt;
+    bytes += entry.count * entry.element(entry.host_end()).width();
+  }
+  for (const Unpacking& each : unpackings) bytes += each.dst.count() * each.dst.element.width();
+  const Limits& limits = settings().limits;
+  if (bytes >= limits.short_share_bytes) return std::nullopt;
+  return static_cast<int>(limits.short_share_threads);
+}
+
 Background::Share share_of(Background::Direction direction, std::vector<Entry> entries,
                            const std::shared_ptr<const Entries>& layouts,
                            std::vector<Unpacking> unpackings) {
@@ -74,7 +88,8 @@ Background::Share share_of(Background::Direction direction, std::vector<Entry> e
   const auto issue = [entries = std::move(entries), layouts, unpackings = std::move(unpackings),
                       countdown = FailingRuntime::countdown] {
     FailingRuntime::countdown = countdown;
-    const TransferThreads::SparedCore for_the_caller(TransferThreads::shared());
+    const TransferThreads::SparedCores for_the_caller(TransferThreads::shared(),
+                                                      most_threads_for(entries, unpackings));
     Call::in_background(kStartCopy, [&](Call& call) {
       if (!entries.empty()) issue_share(call.executor(), entries);
       unpack(call.executor(), unpackings, /*non_blocking=*/true);

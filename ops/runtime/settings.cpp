@@ -39,6 +39,8 @@ int64_t exchange_setting(std::string_view name, int64_t value) {
       BLIT_SETTING(limits.streaming_bytes),
       BLIT_SETTING(limits.upload_streaming_threads),
       BLIT_SETTING(limits.download_streaming_threads),
+      BLIT_SETTING(limits.short_share_bytes),
+      BLIT_SETTING(limits.short_share_threads),
       BLIT_SETTING(limits.crowded_transfers),
       BLIT_SETTING(limits.min_engine_entry_bytes),
       BLIT_SETTING(limits.min_kernel_entries),

@@ -57,6 +57,35 @@ TEST(TransferThreads, AThreadThatIsStuckHoldsUpOnlyItsOwnTask) {
   release.set_value();
 }
 
+TEST(TransferThreads, CallersInTheBackgroundSpareCoresAndTheirLimitsAddUp) {
+  using Spared = TransferThreads::SparedCores;
+  TransferThreads threads(16);
+  {
+    const Spared first(threads, 5);
+    EXPECT_EQ(threads.working(), 5);
+    const Spared second(threads, 5);
+    EXPECT_EQ(threads.working(), 10);
+    const Spared unlimited(threads);
+    EXPECT_EQ(threads.working(), 13);
+    threads.set_count(2);
+    EXPECT_EQ(threads.working(), 1);
+  }
+  EXPECT_EQ(threads.working(), 2);
+}
+
+TEST(TransferThreads, NoMoreWorkThanAreAllowed) {
+  TransferThreads threads(8);
+  const TransferThreads::SparedCores spared(threads, 3);
+  std::atomic<int> running = 0;
+  for (int round = 0; round < 20; ++round) {
+    threads.parallel_for(64, 1, [&](int64_t /*begin*/, int64_t /*end*/) {
+      EXPECT_LE(++running, 3);
+      std::this_thread::sleep_for(std::chrono::microseconds(300));
+      --running;
+    });
+  }
+}
+
 TEST(TransferThreads, AnErrorReachesTheCaller) {
   TransferThreads threads(3);
   for (int i = 0; i < 50; ++i) {

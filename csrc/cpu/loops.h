@@ -22,6 +22,7 @@ struct Hints {
   // that is not streamed.
   int64_t ahead = 0;
   int64_t dst_ahead = 0;
+  bool in_quarters = false;  // A streamed copy reads four parts of its run at once.
 };
 
 // Equally spaced pieces of contiguous memory.

@@ -17,6 +17,9 @@ struct Tuning {
   int64_t streaming_work_bytes = last_level_cache_bytes() / 4 * 3;
   int64_t prefetching_work_bytes = 4 << 20;
   int64_t prefetch_bytes = 8192;  // How far ahead.
+  // A streamed run this long is read in quarters, each on a page of its own. On a Xeon that is up
+  // to half as fast again. On an EPYC it is several times slower, if both sides are aligned alike.
+  int64_t min_quartered_bytes = is_amd() ? int64_t{1} << 40 : 16 << 10;
 
   int64_t min_row_bytes = 256;  // A shorter run is not worth a call of its own.
   // Short ragged rows whose cast narrows them further than this are not streamed. On a Xeon, that

@@ -56,6 +56,7 @@ TINY_LIMITS = {
     "four_bit_scratch_bytes": 700,
     "cpu_streaming_work_bytes": 5000,
     "cpu_prefetching_work_bytes": 3000,
+    "cpu_min_quartered_bytes": 300,
     "cpu_thread_bytes": 1000,
 }
 

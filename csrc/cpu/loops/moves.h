@@ -36,12 +36,10 @@ inline void copy_in_cache(Address dst, Address src, int64_t bytes, int64_t ahead
 }
 
 // A core waits for memory, and its prefetcher runs only so far ahead of one stream. So it reads
-// four at once, which on a Xeon is up to half as fast again. Returns the bytes that it has copied.
+// four at once. Returns the bytes that it has copied.
 inline int64_t stream_quarters(Address dst, Address src, int64_t bytes) {
   constexpr int kStreams = 4;
-  constexpr int64_t kLeastBytes = 4096;  // Of each. The prefetcher follows one to a page.
   const int64_t quarter = bytes / kStreams & -kLineBytes;
-  if (quarter < kLeastBytes) return 0;
   for (int64_t at = 0; at < quarter; at += kLineBytes) {
 #pragma GCC unroll 4
     for (int k = 0; k < kStreams; ++k)
@@ -52,7 +50,7 @@ inline int64_t stream_quarters(Address dst, Address src, int64_t bytes) {
 }
 
 inline void copy(Address dst, Address src, int64_t bytes, const Hints& hints) {
-  const auto [streaming, ahead, dst_ahead] = hints;
+  const auto [streaming, ahead, dst_ahead, in_quarters] = hints;
   if (!streaming) return copy_in_cache(dst, src, bytes, ahead, dst_ahead);
   // Streaming part of a line is slow, so the edges take ordinary stores.
   int64_t at = head_of(dst, bytes);
@@ -60,7 +58,7 @@ inline void copy(Address dst, Address src, int64_t bytes, const Hints& hints) {
     prefetch(src + ahead);
     memcpy(pointer_at(dst), pointer_at(src), at);
   }
-  at += stream_quarters(dst + at, src + at, bytes - at);
+  if (in_quarters) at += stream_quarters(dst + at, src + at, bytes - at);
   for (; at + kLineBytes <= bytes; at += kLineBytes) {
     if (ahead != 0) prefetch(src + ahead + at);
     store_all<kLineBytes, true>(pointer_at(dst + at), pointer_at(src + at));

@@ -23,6 +23,7 @@ struct Hints {
   int64_t ahead = 0;
   int64_t dst_ahead = 0;
   bool in_quarters = false;  // A streamed copy reads four parts of its run at once.
+  bool avoids_memcpy = false;
 };
 
 // Equally spaced pieces of contiguous memory.

@@ -63,8 +63,7 @@ void walk_rows(const Work& work, const JointAxes& axes) {
   constexpr int64_t kLongRow = 64 << 10;
   const JointAxis row = axes[0];
   const int64_t row_bytes = row.size * work.widest();
-  Hints hints{work.stream, work.ahead(), work.ahead(),
-              row_bytes >= work.tuning.min_quartered_bytes};
+  Hints hints = work.tuning.hints_for_run(row_bytes, work.stream, work.ahead());
   // What follows a short row in memory may never be read, so it prefetches a later row instead.
   if (work.prefetch && axes.size() > 1 && row_bytes < kLongRow) {
     const int64_t rows_ahead = std::min(ceil_div(hints.ahead, row_bytes), axes[1].size / 2);

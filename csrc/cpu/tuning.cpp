@@ -19,6 +19,7 @@ int64_t exchange_tuning(const std::string& name, int64_t value) {
       {"prefetching_work_bytes", &Tuning::prefetching_work_bytes},
       {"prefetch_bytes", &Tuning::prefetch_bytes},
       {"min_quartered_bytes", &Tuning::min_quartered_bytes},
+      {"min_memcpy_bytes", &Tuning::min_memcpy_bytes},
       {"min_row_bytes", &Tuning::min_row_bytes},
       {"max_joined_narrowing", &Tuning::max_joined_narrowing},
       {"tile_bytes", &Tuning::tile_bytes},

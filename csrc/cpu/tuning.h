@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 
+#include "csrc/cpu/loops.h"
 #include "csrc/cpu/processor.h"
 
 namespace blit::cpu {
@@ -20,6 +21,9 @@ struct Tuning {
   // A streamed run this long is read in quarters, each on a page of its own. On a Xeon that is up
   // to half as fast again. On an EPYC it is several times slower, if both sides are aligned alike.
   int64_t min_quartered_bytes = is_amd() ? int64_t{1} << 40 : 16 << 10;
+  // A shorter run never goes to memcpy(). glibc's is six times slower than vectors on an EPYC, if
+  // the destination lies a few bytes further into its page than the source.
+  int64_t min_memcpy_bytes = is_amd() ? int64_t{1} << 40 : 1;
 
   int64_t min_row_bytes = 256;  // A shorter run is not worth a call of its own.
   // Short ragged rows whose cast narrows them further than this are not streamed. On a Xeon, that
@@ -37,6 +41,10 @@ struct Tuning {
   // Streamed runs up to this long have their pages looked up ahead, at the price of a line each.
   // That gained 10 to 40% on an EPYC, and lost up to 25% on a Xeon.
   int64_t max_page_prefetch_run_bytes = is_amd() ? 1024 : 1;
+
+  Hints hints_for_run(int64_t bytes, bool stream, int64_t ahead) const {
+    return {stream, ahead, ahead, bytes >= min_quartered_bytes, bytes < min_memcpy_bytes};
+  }
 };
 
 Tuning& tuning();

@@ -36,6 +36,7 @@ class CpuKernels : public testing::TestWithParam<cpu::Level> {
     tuning.thread_bytes = random_.pick<int64_t>({1, kNever});
     tuning.prefetching_work_bytes = random_.pick<int64_t>({1, kNever});
     tuning.min_quartered_bytes = random_.pick<int64_t>({1, kNever});
+    tuning.min_memcpy_bytes = random_.pick<int64_t>({1, kNever});
     tuning.min_row_bytes = random_.pick({1, 256, 1 << 20});
     tuning.tile_bytes = random_.pick({1, 1000, 4096, 1 << 20});
     tuning.min_tile_run = random_.pick({1, 16});

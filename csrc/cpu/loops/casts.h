@@ -83,7 +83,9 @@ template <class To, class From>
 void cast_bundles(char* dst, const char* src, int64_t bundles, const Hints& hints) {
   constexpr int kDstBytes = kBundle * sizeof(To);
   constexpr int kSrcBytes = kBundle * sizeof(From);
-  const auto [streaming, ahead, dst_ahead, _] = hints;
+  const bool streaming = hints.stream;
+  const int64_t ahead = hints.ahead;
+  const int64_t dst_ahead = hints.dst_ahead;
   for (; bundles > 0; --bundles, dst += kDstBytes, src += kSrcBytes) {
     prefetch_all<kSrcBytes>(src, ahead);
     alignas(kLineBytes) Bits<sizeof(To)> out[kBundle];

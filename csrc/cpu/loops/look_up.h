@@ -61,7 +61,9 @@ BLIT_INLINE Vector<> find(const uint8_t* table, Vector<> indices) {
 
 inline void look_up(char* dst, const char* src, int64_t bundles, const uint8_t* table,
                     const Hints& hints) {
-  const auto [streaming, ahead, dst_ahead, _] = hints;
+  const bool streaming = hints.stream;
+  const int64_t ahead = hints.ahead;
+  const int64_t dst_ahead = hints.dst_ahead;
   for (; bundles > 0; --bundles, dst += kBundle, src += kBundle) {
     prefetch_all<kBundle>(src, ahead);
     Vector<> bundle[kBundle / kVectorBytes];

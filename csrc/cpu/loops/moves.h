@@ -18,10 +18,19 @@ BLIT_INLINE void copy_vectors(Address dst, Address src, int64_t bytes) {
   store(dst + last, load(src + last));
 }
 
-inline void copy_in_cache(Address dst, Address src, int64_t bytes, int64_t ahead,
-                          int64_t dst_ahead) {
+// With aligned stores, for two vectors or more.
+inline void copy_many_vectors(Address dst, Address src, int64_t bytes) {
+  const int64_t head = -dst & (kVectorBytes - 1);
+  store(dst, load(src));
+  copy_vectors(dst + head, src + head, bytes - head);
+}
+
+inline void copy_in_cache(Address dst, Address src, int64_t bytes, const Hints& hints) {
   // From here on memcpy() repays its call, and the processor prefetches by itself.
   constexpr int64_t kLongRun = 4096;
+  const int64_t ahead = hints.ahead;
+  const int64_t dst_ahead = hints.dst_ahead;
+  if (bytes > kLongRun && hints.avoids_memcpy) return copy_many_vectors(dst, src, bytes);
   if (bytes < kVectorBytes || bytes > kLongRun) {
     memcpy(pointer_at(dst), pointer_at(src), bytes);
     return;
@@ -50,15 +59,15 @@ inline int64_t stream_quarters(Address dst, Address src, int64_t bytes) {
 }
 
 inline void copy(Address dst, Address src, int64_t bytes, const Hints& hints) {
-  const auto [streaming, ahead, dst_ahead, in_quarters] = hints;
-  if (!streaming) return copy_in_cache(dst, src, bytes, ahead, dst_ahead);
+  if (!hints.stream) return copy_in_cache(dst, src, bytes, hints);
+  const int64_t ahead = hints.ahead;
   // Streaming part of a line is slow, so the edges take ordinary stores.
   int64_t at = head_of(dst, bytes);
   if (at != 0) {
     prefetch(src + ahead);
     memcpy(pointer_at(dst), pointer_at(src), at);
   }
-  if (in_quarters) at += stream_quarters(dst + at, src + at, bytes - at);
+  if (hints.in_quarters) at += stream_quarters(dst + at, src + at, bytes - at);
   for (; at + kLineBytes <= bytes; at += kLineBytes) {
     if (ahead != 0) prefetch(src + ahead + at);
     store_all<kLineBytes, true>(pointer_at(dst + at), pointer_at(src + at));

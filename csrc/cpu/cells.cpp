@@ -1,4 +1,4 @@
-// The walk for any strides: patches of two axes, a line of cells at a time.
+// The walks for any strides, a line of cells at a time.
 #include "csrc/cpu/cursor.h"
 #include "csrc/cpu/walks.h"
 
@@ -54,6 +54,21 @@ void walk_line(const Work& work, const JointAxis& axis, int64_t length) {
 }
 
 }  // namespace
+
+void walk_short_lines(const Work& work, JointAxes axes) {
+  const JointAxis line = axes.take(0);
+  const JointAxis lines = axes[0];
+  const LinesLoop copy = work.loops.copy_lines[work.dst_width];
+  work.share(count_of(axes), work.element_grain(), [&](int64_t begin, int64_t end) {
+    Cursor cursor(axes, work.plan.dst, work.plan.src, begin);
+    while (begin < end) {
+      const int64_t now = std::min(lines.size - cursor.step(0), end - begin);
+      copy(cursor.dst(), cursor.src(), line, {now, lines.dst_stride, lines.src_stride});
+      cursor.advance(now);
+      begin += now;
+    }
+  });
+}
 
 void walk_cells(const Work& work, const Grid& grid) {
   const Plan& plan = work.plan;

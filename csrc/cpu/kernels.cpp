@@ -8,7 +8,11 @@ namespace {
 
 int64_t bytes_touched(const Plan& plan) {
   const bool two_sided = plan.reads_source() && plan.action != Action::Add;
-  return plan.count * (plan.dst_width() + (two_sided ? plan.src_width() : 0));
+  int64_t read = two_sided ? plan.count : 0;
+  for (const JointAxis& axis : plan.axes) {
+    if (axis.src_stride == 0 && plan.walk != Walk::Reshape) read /= axis.size;
+  }
+  return plan.count * plan.dst_width() + read * plan.src_width();
 }
 
 const char* walk(const Plan& plan, ParallelFor parallel_for, Stores stores) {

@@ -5,6 +5,7 @@
 #include "csrc/core/bits.h"
 #include "csrc/core/dtype.h"
 #include "csrc/core/philox.h"
+#include "csrc/core/plan.h"
 #include "csrc/core/rounding.h"
 
 namespace blit::cpu {
@@ -51,6 +52,8 @@ using ChannelLoop = void (*)(char* dst, const char* src, int64_t pitch, int64_t 
 // Fills each cell with the one element that it has in the source. Only cells of whole cache lines
 // are streamed.
 using SpreadLoop = void (*)(Address dst, Address src, const Cells& cells, bool stream);
+// Copies the elements along `line`, at each step of `lines`.
+using LinesLoop = void (*)(Address dst, Address src, const JointAxis& line, const JointAxis& lines);
 using AddLoop = void (*)(Address dst, int64_t bytes, Bits128 pattern, int64_t ahead);
 // Terms of a sequence, for the positions `first + i * stride`.
 using SequenceLoop = void (*)(Address dst, int64_t bundles, uint64_t start, uint64_t step,
@@ -82,6 +85,7 @@ struct Loops {
   void (*largest_of_runs)(int32_t* largest, const float* values, int64_t runs, int64_t length);
   CastLoop cast[kDTypeCount][kDTypeCount];             // By destination, then source.
   TransposeLoop transpose[kMaxWidth + 1];              // By width.
+  LinesLoop copy_lines[kMaxWidth + 1];                 // By width.
   SpreadLoop spread[kMaxWidth + 1];                    // By width.
   ChannelLoop split[kMaxWidth + 1][kMaxChannels + 1];  // By width, then channels.
   ChannelLoop merge[kMaxWidth + 1][kMaxChannels + 1];

@@ -21,6 +21,7 @@ int64_t exchange_tuning(const std::string& name, int64_t value) {
       {"min_quartered_bytes", &Tuning::min_quartered_bytes},
       {"min_memcpy_bytes", &Tuning::min_memcpy_bytes},
       {"min_row_bytes", &Tuning::min_row_bytes},
+      {"min_line_elements", &Tuning::min_line_elements},
       {"max_joined_narrowing", &Tuning::max_joined_narrowing},
       {"tile_bytes", &Tuning::tile_bytes},
       {"min_tile_bytes", &Tuning::min_tile_bytes},

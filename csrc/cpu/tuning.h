@@ -25,7 +25,8 @@ struct Tuning {
   // the destination lies a few bytes further into its page than the source.
   int64_t min_memcpy_bytes = is_amd() ? int64_t{1} << 40 : 1;
 
-  int64_t min_row_bytes = 256;  // A shorter run is not worth a call of its own.
+  int64_t min_row_bytes = 256;      // A shorter run is not worth a call of its own.
+  int64_t min_line_elements = 512;  // Nor is a shorter line of single elements.
   // Short ragged rows whose cast narrows them further than this are not streamed. On a Xeon, that
   // was a fifth slower than ordinary stores.
   int64_t max_joined_narrowing = is_amd() ? 16 : 1;

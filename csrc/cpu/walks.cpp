@@ -69,6 +69,35 @@ bool cells_pay(const Work& work, const Grid& grid) {
   return !work.prefetch && work.row_action.casts_directly(grid.length);
 }
 
+// Whether a copy has lines of single elements that are too short to repay a call each. Vectors
+// gather close elements, and repay it sooner. Shorter lines still are walked crosswise.
+bool has_short_lines(const Work& work, const Grid& grid) {
+  constexpr int64_t kLeastElements = 4;
+  constexpr int64_t kCloseBytes = 8;
+  const JointAxis line = grid.axes[0];
+  if (work.plan.action != Action::Copy || grid.length != 1 || grid.axes.size() == 1) return false;
+  const bool is_close =
+      line.dst_stride == work.dst_width && std::abs(line.src_stride) <= kCloseBytes;
+  if (is_close && line.src_stride == -work.src_width) return false;
+  return line.size >= kLeastElements &&
+         line.size < work.tuning.min_line_elements / (is_close ? 4 : 1);
+}
+
+// Whether the first-level cache transposes such lines as well as a tile does. It must keep a line
+// of the source for each element, and elements that are a power of two apart share few of its sets.
+bool cache_transposes(const Work& work, const Grid& grid) {
+  constexpr int64_t kWays = 8;
+  constexpr int64_t kWayBytes = 4096;
+  constexpr int64_t kPrefetchedStreams = 32;
+  constexpr int64_t kCachedBytes = 12 << 20;
+  const JointAxis line = grid.axes[0];
+  const int64_t next = grid.axes[1].src_stride;
+  const int64_t apart = std::clamp(line.src_stride & -line.src_stride, kLineBytes, kWayBytes);
+  const bool vectors_pay = work.src_width < 4 && next <= work.src_width;
+  return !vectors_pay && next <= kLineBytes / 2 && line.size <= kWays * kWayBytes / apart &&
+         (line.size <= kPrefetchedStreams || work.plan.count * work.src_width <= kCachedBytes);
+}
+
 }  // namespace
 
 // A Plan's own walk is the GPU's, so this starts again from its axes.
@@ -78,7 +107,12 @@ const char* choose_and_walk(const Work& work) {
     return axes.size() == 1 ? "dense" : "rows";
   };
   Grid grid{1, work.plan.axes};
+  const auto by_lines = [&] {
+    walk_short_lines(work, grid.axes);
+    return "lines";
+  };
   const auto by_cells = [&] {
+    if (has_short_lines(work, grid)) return by_lines();
     walk_cells(work, grid);
     return "cells";
   };
@@ -115,6 +149,7 @@ const char* choose_and_walk(const Work& work) {
   if (src_axis != kNoAxis && walk_channels(work, grid, src_axis)) return "channels";
   if (src_axis != kNoAxis && walk_matrices(work, grid, src_axis)) return "matrices";
   if (grid.length > 1 && walk_listed(work, grid)) return "listed";
+  if (has_short_lines(work, grid) && cache_transposes(work, grid)) return by_lines();
   const int tile_axis = src_axis != kNoAxis ? src_axis : find_stepped_src_axis(work, grid);
   if (tile_axis != kNoAxis && walk_tiles(work, grid, tile_axis)) return "tile";
   return walk_listed(work, grid) ? "listed" : by_cells();

@@ -64,6 +64,8 @@ void walk_rows(const Work& work, const JointAxes& axes);
 void walk_uniform_rows(const Work& work, JointAxes axes);
 // Any cells of RowAction::kMaxCell elements or fewer.
 void walk_cells(const Work& work, const Grid& grid);
+// A Copy in the destination's order, element by element. It needs two axes or more.
+void walk_short_lines(const Work& work, JointAxes axes);
 // For a destination that is dense over several short axes. Returns false, with nothing done, if
 // not.
 bool walk_listed(const Work& work, const Grid& grid);

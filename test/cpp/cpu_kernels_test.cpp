@@ -37,6 +37,7 @@ class CpuKernels : public testing::TestWithParam<cpu::Level> {
     tuning.prefetching_work_bytes = random_.pick<int64_t>({1, kNever});
     tuning.min_quartered_bytes = random_.pick<int64_t>({1, kNever});
     tuning.min_memcpy_bytes = random_.pick<int64_t>({1, kNever});
+    tuning.min_line_elements = random_.pick({1, 512});
     tuning.min_row_bytes = random_.pick({1, 256, 1 << 20});
     tuning.tile_bytes = random_.pick({1, 1000, 4096, 1 << 20});
     tuning.min_tile_run = random_.pick({1, 16});
@@ -158,7 +159,7 @@ TEST_P(CpuKernels, PatchesStepsAndRepeats) {
     });
     ASSERT_TRUE(dst.memory == expected) << "case " << i;
   }
-  for (const char* walk : {"listed", "uniform rows", "cells", "tile"})
+  for (const char* walk : {"listed", "uniform rows", "cells", "lines", "tile"})
     EXPECT_TRUE(reached.contains(walk)) << walk;
 }
 

@@ -26,6 +26,9 @@ def test_it_names_the_cpus_own_kernel():
     assert kernel(torch.empty(900, 8, 8).mT) == "matrices"
     assert kernel(torch.empty(900, 3, 3).mT) == "listed"
     assert kernel(torch.empty(900)[::3]) == "cells"
+    assert kernel(torch.empty(900, 70)[:, :60:3]) == "lines"
+    assert kernel(torch.empty(72, 2500).t()) == "lines"
+    assert kernel(torch.empty(72, 2048).t()) == "tile"  # Its rows would share one set of the cache.
 
 
 def test_a_copy_moves_the_widest_words_that_it_can():

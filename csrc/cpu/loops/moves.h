@@ -111,6 +111,19 @@ inline void copy_cells(Address dst, Address src, const Cells& all) {
   }
 }
 
+template <int Width>
+void copy_lines(Address dst, Address src, const JointAxis& line, const JointAxis& lines) {
+  const auto [count, dst_stride, src_stride] = line;
+  const auto [height, dst_pitch, src_pitch] = lines;
+  for (int64_t i = 0; i < height; ++i, dst += dst_pitch, src += src_pitch) {
+    Address to = dst;
+    Address from = src;
+#pragma GCC unroll 4
+    for (int64_t j = 0; j < count; ++j, to += dst_stride, from += src_stride)
+      memcpy(pointer_at(to), pointer_at(from), Width);
+  }
+}
+
 inline void stream_cells(Address dst, Address src, const Cells& cells, int64_t ahead) {
   const auto [count, bytes, dst_stride, src_stride] = cells;
   for (int64_t i = 0; i < count; ++i, dst += dst_stride, src += src_stride) {

@@ -54,6 +54,7 @@ template <int Width, int... Channels>
 constexpr void list_width(Loops& loops) {
   loops.transpose[Width] = transpose<Width>;
   loops.spread[Width] = spread<Width>;
+  loops.copy_lines[Width] = copy_lines<Width>;
   ((loops.split[Width][Channels] = split<Width, Channels>), ...);
   ((loops.merge[Width][Channels] = merge<Width, Channels>), ...);
   loops.add[Index<Bits<Width>>::value] = add<Bits<Width>>;
@@ -80,6 +81,7 @@ constexpr Loops table() {
   list_width<4, 2, 3, 4>(loops);
   list_width<8, 2, 3>(loops);
   loops.spread[kMaxWidth] = spread<kMaxWidth>;
+  loops.copy_lines[kMaxWidth] = copy_lines<kMaxWidth>;
   loops.add[index_of(DType::Half)] = add_by_way_of_float<c10::Half>;
   loops.add[index_of(DType::BFloat16)] = add_by_way_of_float<c10::BFloat16>;
   loops.add[index_of(DType::Float)] = add<float>;

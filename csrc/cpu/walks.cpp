@@ -80,7 +80,7 @@ bool has_short_lines(const Work& work, const Grid& grid) {
       line.dst_stride == work.dst_width && std::abs(line.src_stride) <= kCloseBytes;
   if (is_close && line.src_stride == -work.src_width) return false;
   return line.size >= kLeastElements &&
-         line.size < work.tuning.min_line_elements / (is_close ? 4 : 1);
+         line.size < work.tuning.min_line_elements / (is_close ? 8 : 1);
 }
 
 // Whether the first-level cache transposes such lines as well as a tile does. It must keep a line
@@ -94,8 +94,10 @@ bool cache_transposes(const Work& work, const Grid& grid) {
   const int64_t next = grid.axes[1].src_stride;
   const int64_t apart = std::clamp(line.src_stride & -line.src_stride, kLineBytes, kWayBytes);
   const bool vectors_pay = work.src_width < 4 && next <= work.src_width;
+  // From memory, the processor fetches ahead only in a few streams, and those must be long.
+  const bool is_foreseen = line.size <= kPrefetchedStreams && grid.axes[1].size * next >= kWayBytes;
   return !vectors_pay && next <= kLineBytes / 2 && line.size <= kWays * kWayBytes / apart &&
-         (line.size <= kPrefetchedStreams || work.plan.count * work.src_width <= kCachedBytes);
+         (is_foreseen || work.plan.count * work.src_width <= kCachedBytes);
 }
 
 }  // namespace

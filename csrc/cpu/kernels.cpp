@@ -48,9 +48,8 @@ void copy_bytes(Address dst, Address src, int64_t bytes, Stores stores) {
   const Loops& loops = *level().loops;
   const bool stream = stores == Stores::ByWorkSize ? 2 * bytes > tuning().streaming_work_bytes
                                                    : stores == Stores::Streaming;
-  loops.copy(
-      dst, src, bytes,
-      {stream, stream ? tuning().prefetch_bytes : 0, 0, bytes >= tuning().min_quartered_bytes});
+  const int64_t ahead = stream ? tuning().prefetch_bytes : 0;
+  loops.copy(dst, src, bytes, tuning().hints_for_run(bytes, stream, ahead));
   if (stream) loops.fence();
 }
 

@@ -57,17 +57,10 @@ void walk_line(const Work& work, const JointAxis& axis, int64_t length) {
 
 void walk_short_lines(const Work& work, JointAxes axes) {
   const JointAxis line = axes.take(0);
-  const JointAxis lines = axes[0];
   const LinesLoop copy = work.loops.copy_lines[work.dst_width];
-  work.share(count_of(axes), work.element_grain(), [&](int64_t begin, int64_t end) {
-    Cursor cursor(axes, work.plan.dst, work.plan.src, begin);
-    while (begin < end) {
-      const int64_t now = std::min(lines.size - cursor.step(0), end - begin);
-      copy(cursor.dst(), cursor.src(), line, {now, lines.dst_stride, lines.src_stride});
-      cursor.advance(now);
-      begin += now;
-    }
-  });
+  work.share_rows(
+      axes, work.element_grain(),
+      [&](Address dst, Address src, const JointAxis& lines) { copy(dst, src, line, lines); });
 }
 
 void walk_cells(const Work& work, const Grid& grid) {

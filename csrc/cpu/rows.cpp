@@ -93,16 +93,8 @@ void walk_rows(const Work& work, const JointAxes& axes) {
 
 void walk_uniform_rows(const Work& work, JointAxes axes) {
   const int64_t length = axes.take(0).size;
-  const JointAxis rows = axes[0];
-  work.share(count_of(axes), work.row_grain(), [&](int64_t begin, int64_t end) {
-    Cursor cursor(axes, work.plan.dst, work.plan.src, begin);
-    while (begin < end) {
-      const int64_t now = std::min(rows.size - cursor.step(0), end - begin);
-      work.row_action.on_uniform_rows(cursor.dst(), cursor.src(),
-                                      {now, rows.dst_stride, rows.src_stride}, length, work.stream);
-      cursor.advance(now);
-      begin += now;
-    }
+  work.share_rows(axes, work.row_grain(), [&](Address dst, Address src, const JointAxis& rows) {
+    work.row_action.on_uniform_rows(dst, src, rows, length, work.stream);
   });
 }
 

@@ -1,6 +1,7 @@
 // The orders in which the CPU goes through a Plan's memory. kernels.cpp chooses one.
 #pragma once
 
+#include "csrc/cpu/cursor.h"
 #include "csrc/cpu/kernels.h"
 #include "csrc/cpu/row_action.h"
 #include "csrc/cpu/tuning.h"
@@ -38,6 +39,21 @@ struct Work {
     };
     if (plan.count <= grain) return fenced(0, items);
     parallel_for(items, ceil_div(items, ceil_div(plan.count, grain)), fenced);
+  }
+
+  // Calls `body(dst, src, along)` on stretches of the first of `axes`, which lie between rows.
+  template <class Body>
+  void share_rows(const JointAxes& axes, int64_t grain, const Body& body) const {
+    const JointAxis rows = axes[0];
+    share(count_of(axes), grain, [&](int64_t begin, int64_t end) {
+      Cursor cursor(axes, plan.dst, plan.src, begin);
+      while (begin < end) {
+        const int64_t now = std::min(rows.size - cursor.step(0), end - begin);
+        body(cursor.dst(), cursor.src(), JointAxis{now, rows.dst_stride, rows.src_stride});
+        cursor.advance(now);
+        begin += now;
+      }
+    });
   }
 
   // A streamed run that shares a line with its neighbour must read that line. Fetching it early

@@ -84,16 +84,15 @@ def test_nothing_waits_where_pytorch_does_not():
         torch._foreach_copy_(list(x[:20]), list(host[:20]), non_blocking=True)
         host.copy_(torch.cat([x.flip(0), x.roll(1, 1)])[::2].contiguous(), non_blocking=True)
 
-    def waits():
+    # The list takes its kernel only if the GPU has room, or in a graph. So a capture loads it.
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        blit.foreach_copy_(list(x[:20]), list(host[:20]), non_blocking=True)
+    with serving_all():
+        calls()  # Loads the other kernels, and fills the allocators.
         torch.cuda.synchronize()
         delay = keep_busy(300)
         calls()
-        return delay.query()
-
-    with serving_all():
-        calls()  # Loads the kernels, and fills the allocators.
-        # The list takes a kernel only when the GPU has room for one, so that may be loaded later.
-        assert not (waits() and waits())
+        assert not delay.query()
     torch.cuda.synchronize()
     assert served() >= 14
 

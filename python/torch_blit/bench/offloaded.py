@@ -160,9 +160,12 @@ def cases() -> Iterator[Case]:
             prepare = partial(forward_pass, "236 MiB", memory, length)
             yield Case(f"12 blocks of 236 MiB, {memory}, {batch}", target, prepare)
     yield Case("a step of adapter training, with the link counted twice", 0.80, adapter_step)
-    for batch, length in BATCHES.items():
-        prepare = partial(forward_pass, "29 MiB", "pageable", length)
-        yield Case(f"40 blocks of 29 MiB, pageable, {batch}", 0.9 if length > 1 else 0.8, prepare)
+    for memory in ("pinned", "pageable"):
+        for batch, length in BATCHES.items():
+            prepare = partial(forward_pass, "29 MiB", memory, length)
+            yield Case(
+                f"40 blocks of 29 MiB, {memory}, {batch}", 0.9 if length > 1 else 0.8, prepare
+            )
     yield Case("half the model in the budget, against the default", 1.6, half_in_the_budget)
     for size, memory, targets in [
         ("236 MiB", "packed and pinned", (1.25, 0.95, 0.95)),

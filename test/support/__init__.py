@@ -94,7 +94,7 @@ def torchrun(ranks, *command, **variables):
     loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     interfaces = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
     done = subprocess.run(
-        [*launcher, *loopback, *command],
+        [*launcher, *loopback, Path(__file__).with_name("run_rank.py"), *command],
         env=os.environ | interfaces | variables | {"PYTHONPATH": os.pathsep.join(sys.path)},
         capture_output=True,
         text=True,

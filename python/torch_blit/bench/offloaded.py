@@ -153,28 +153,23 @@ def half_in_the_budget() -> Work:
     return work
 
 
+def _forward_passes(size: str, memory: str, targets: tuple[float, ...]) -> Iterator[Case]:
+    for (batch, length), target in zip(BATCHES.items(), targets, strict=True):
+        prepare = partial(forward_pass, size, memory, length)
+        yield Case(f"{COUNTS[size]} blocks of {size}, {memory}, {batch}", target, prepare)
+
+
 def cases() -> Iterator[Case]:
-    for memory in ("pinned", "mapped", "pageable"):
-        for batch, length in BATCHES.items():
-            target = 0.95 if memory == "pinned" or batch == "long" else 0.85
-            prepare = partial(forward_pass, "236 MiB", memory, length)
-            yield Case(f"12 blocks of 236 MiB, {memory}, {batch}", target, prepare)
+    yield from _forward_passes("236 MiB", "pinned", (0.95, 0.95, 0.95))
+    yield from _forward_passes("236 MiB", "mapped", (0.85, 0.85, 0.95))
+    yield from _forward_passes("236 MiB", "pageable", (0.85, 0.85, 0.95))
     yield Case("a step of adapter training, with the link counted twice", 0.80, adapter_step)
-    for memory in ("pinned", "pageable"):
-        for batch, length in BATCHES.items():
-            prepare = partial(forward_pass, "29 MiB", memory, length)
-            yield Case(
-                f"40 blocks of 29 MiB, {memory}, {batch}", 0.9 if length > 1 else 0.8, prepare
-            )
+    yield from _forward_passes("29 MiB", "pinned", (0.8, 0.8, 0.9))
+    yield from _forward_passes("29 MiB", "pageable", (0.8, 0.8, 0.9))
     yield Case("half the model in the budget, against the default", 1.6, half_in_the_budget)
-    for size, memory, targets in [
-        ("236 MiB", "packed and pinned", (1.25, 0.95, 0.95)),
-        ("236 MiB", "packed", (0.85, 0.85, 0.95)),
-        ("29 MiB", "packed", (0.8, 0.8, 0.9)),
-    ]:
-        for (batch, length), target in zip(BATCHES.items(), targets, strict=True):
-            prepare = partial(forward_pass, size, memory, length)
-            yield Case(f"{COUNTS[size]} blocks of {size}, {memory}, {batch}", target, prepare)
+    yield from _forward_passes("236 MiB", "packed and pinned", (1.25, 0.95, 0.95))
+    yield from _forward_passes("236 MiB", "packed", (0.85, 0.85, 0.95))
+    yield from _forward_passes("29 MiB", "packed", (0.8, 0.8, 0.9))
 
 
 TABLE = Table(
